@@ -1,0 +1,1 @@
+"""The server, a folder for each feature."""

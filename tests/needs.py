@@ -1,0 +1,31 @@
+"""What a test needs from outside the checkout. It skips without it, and fails in CI."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = Path(os.environ.get("WAVEWATCH_TEST_SHARED", ROOT.parent / "shared"))
+
+
+def missing(reason):
+    if os.environ.get("WAVEWATCH_TEST_STRICT"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def shared(relative):
+    """A file or folder of ../shared, such as shared("data/amd")."""
+    path = SHARED / relative
+    if not path.exists():
+        missing(f"needs ../shared/{relative}")
+    return path
+
+
+def program(name):
+    path = shutil.which(name)
+    if path is None:
+        missing(f"needs {name} on PATH")
+    return path

@@ -1,0 +1,3 @@
+"""Finds the job, rank, kernel and wave behind a GPU hang. Every Python name in here is internal."""
+
+__version__ = "0.1.0"

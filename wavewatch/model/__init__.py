@@ -1,0 +1,1 @@
+"""The records that every other part shares. Unknown is None, never 0."""
