@@ -1,0 +1,1 @@
+"""Records to verdicts. Pure functions; time is an argument."""

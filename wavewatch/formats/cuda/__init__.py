@@ -1,0 +1,1 @@
+"""CUDA core dumps, and the code images inside them."""

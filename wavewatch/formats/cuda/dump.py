@@ -1,0 +1,149 @@
+"""A CUDA core dump to one look."""
+
+import struct
+from collections import defaultdict
+from dataclasses import replace
+
+from wavewatch.formats.cuda import layout
+from wavewatch.formats.cuda.images import AddressSpace
+from wavewatch.formats.cuda.places import PlaceReader
+from wavewatch.formats.cuda.tables import Row, RowId, Tables
+from wavewatch.formats.cuda.warps import PlaceIndex, WarpReader, WarpSource
+from wavewatch.formats.elf import MAGIC, Elf, string_at
+from wavewatch.formats.errors import FormatError
+from wavewatch.model.common import InvalidRecord, Triple, volume
+from wavewatch.model.waves import Cluster, Device, Dispatch, Look, WaveKey, Workgroup
+
+_STRINGS = 3
+_Block = tuple[Row, Workgroup]
+
+
+def is_dump(head: bytes) -> bool:
+    return head[:4] == MAGIC and head[16:20] == struct.pack("<HH", layout.CORE_FILE, layout.MACHINE)
+
+
+class Dump:
+    def __init__(self, data: memoryview) -> None:
+        self._elf = Elf(data)
+        self._tables = Tables(self._elf)
+        self._contexts = dict(self._tables.everywhere(layout.CONTEXTS, layout.CONTEXT))
+        self._spaces: dict[tuple[int, int], AddressSpace] = {}
+        self._places = PlaceIndex()
+        self._sources: dict[WaveKey, WarpSource] = {}
+        try:
+            self.look = self._read()
+        except InvalidRecord as error:
+            raise FormatError(f"the file is damaged: {error}") from error
+        self.damaged_images = sum(space.damaged_images for space in self._spaces.values())
+
+    def registers(self, wave: WaveKey) -> tuple[tuple[bytes, ...], ...] | None:
+        source = self._sources.get(wave)
+        return source.registers(self._tables) if source else None
+
+    def _read(self) -> Look:
+        devices, dispatches = [], []
+        for index, (row_id, row) in enumerate(self._tables.everywhere(layout.DEVICES, layout.DEVICE)):
+            device, found = self._read_device(index, row_id, row)
+            devices.append(device)
+            dispatches += found
+        if not devices:
+            raise FormatError("the file is damaged: it has no device table")
+        times = [row[0] for _, row in self._tables.everywhere(layout.METADATA, layout.META)]
+        # The first context: later ones come and go.
+        process = next((f"{row[0]:x}/{row[2]}" for row in self._contexts.values()), None)
+        return Look(
+            vendor="nvidia",
+            process=process,
+            taken_at=times[0] if times and times[0] else None,
+            devices=tuple(devices),
+            dispatches=tuple(dispatches),
+            places=tuple(self._places.places),
+        )
+
+    def _read_device(self, index: int, row_id: RowId, row: Row) -> tuple[Device, list[Dispatch]]:
+        name, sm_type, bus, slot, lanes, major, minor = row
+        grids = {grid[0]: grid for _, grid in self._tables.below(row_id, layout.GRIDS, layout.GRID)}
+        readers = {
+            grid_id: WarpReader(
+                self._tables, self._places, PlaceReader(self._space(index, grid[1]), major * 10 + minor), grid
+            )
+            for grid_id, grid in grids.items()
+        }
+        blocks: dict[int, list[_Block]] = defaultdict(list)
+        exceptions = []
+        for sm_id, (sm, exception) in self._tables.below(row_id, layout.SMS, layout.SM):
+            carried = False
+            for block_id, block in self._tables.below(sm_id, layout.BLOCKS, layout.BLOCK):
+                if block[0] not in readers:
+                    raise FormatError(f"the file is damaged: a block belongs to unlisted grid {block[0]}")
+                warps = readers[block[0]].read(block_id, sm, layout.exception_name(exception))
+                at = (block[1], block[2], block[3])
+                for wave, source in warps:
+                    self._sources[WaveKey(_dispatch_id(index, block[0]), at, wave.number, None)] = source
+                    carried = carried or wave.exception is not None
+                if warps:
+                    waves = tuple(wave for wave, _ in warps)
+                    blocks[block[0]].append((block, Workgroup(coordinate=at, waves=waves)))
+            if layout.exception_name(exception) and not carried:
+                exceptions.append(f"{layout.exception_name(exception)} on SM {sm}")
+        device = Device(
+            name=self._string(name),
+            architecture=self._string(sm_type) or f"sm_{major}{minor}",
+            pci_address=f"{bus:02x}:{slot:02x}.0",  # a dump has no PCI domain
+            lanes_per_wave=lanes,
+            exceptions=tuple(exceptions),
+        )
+        listed = sorted(grids if exceptions else blocks)  # a fault's grid may have no waves left
+        return device, [self._dispatch(index, grids[grid_id], blocks[grid_id]) for grid_id in listed]
+
+    def _dispatch(self, device: int, grid: Row, blocks: list[_Block]) -> Dispatch:
+        workgroup, shape = (grid[6], grid[7], grid[8]), (grid[9], grid[10], grid[11])
+        clustered = volume(shape) > 1
+        return Dispatch(
+            id=_dispatch_id(device, grid[0]),
+            kernel=self._space(device, grid[1]).function_at(grid[2]),
+            device=device,
+            grid_size=_times(grid[3:6], workgroup),
+            cluster_size=_times(shape, workgroup) if clustered else None,
+            workgroup_size=workgroup,
+            clusters=_clusters(
+                sorted(blocks, key=lambda block: block[0][3:0:-1]), shape if clustered else None
+            ),
+        )
+
+    def _space(self, device: int, context: int) -> AddressSpace:
+        if (device, context) not in self._spaces:
+            owners = [at for at, row in self._contexts.items() if row[:2] == (context, device)]
+            owners = owners or [at for at, row in self._contexts.items() if row[0] == context]
+            modules = {self._tables.child(layout.MODULES, *owner) for owner in owners}
+            images = [s for _, s in self._elf.of_type(layout.RELOCATED_IMAGE) if s.link in modules]
+            self._spaces[device, context] = AddressSpace([self._elf.content(image) for image in images])
+        return self._spaces[device, context]
+
+    def _string(self, offset: int) -> str | None:
+        tables = (s for index, s in self._elf.of_type(_STRINGS) if index != self._elf.names_index)
+        table = next(tables, None)
+        return (string_at(self._elf.content(table), offset, 200) or None) if table else None
+
+
+def _dispatch_id(device: int, grid_id: int) -> str:
+    return f"{device}.{grid_id}"
+
+
+def _times(counts: Row, size: Triple) -> Triple:
+    return (counts[0] * size[0], counts[1] * size[1], counts[2] * size[2])
+
+
+def _clusters(blocks: list[_Block], shape: Triple | None) -> tuple[Cluster, ...]:
+    if shape is None:
+        return tuple(Cluster(coordinate=None, workgroups=(workgroup,)) for _, workgroup in blocks)
+    clusters: dict[tuple[Triple, Triple], Cluster] = {}
+    for row, workgroup in blocks:
+        at, own = (row[4], row[5], row[6]), (row[7], row[8], row[9]) if all(row[7:10]) else shape
+        known = clusters.get((at, own))
+        clusters[at, own] = (
+            replace(known, workgroups=(*known.workgroups, workgroup))
+            if known
+            else Cluster(coordinate=at, workgroups=(workgroup,), shape=None if own == shape else own)
+        )
+    return tuple(clusters.values())

@@ -1,0 +1,1 @@
+"""A path to records: recognises, decompresses, maps, demangles and disassembles."""

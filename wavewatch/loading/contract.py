@@ -1,0 +1,50 @@
+"""What a reader of one kind of file offers."""
+
+import mmap
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wavewatch.model.events import Event
+from wavewatch.model.topology import Gpu
+from wavewatch.model.waves import Look, WaveKey
+
+# Banks of rows. A row holds one lane's 32-bit registers; a scalar bank has one row.
+Registers = tuple[tuple[bytes, ...], ...]
+Binary = bytes | mmap.mmap
+
+
+def _unreadable(_wave: WaveKey) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A look with its register values, which are compared here and go no further."""
+
+    look: Look
+    registers: Callable[[WaveKey], Registers | None] = _unreadable
+
+
+@dataclass(frozen=True)
+class Reading:
+    sightings: tuple[Sighting, ...] = ()
+    events: tuple[Event, ...] = ()
+    gpus: tuple[Gpu, ...] = ()
+    notes: tuple[str, ...] = ()  # for instance, that the file is cut
+
+
+@dataclass(frozen=True)
+class BinaryReader:
+    kind: str
+    recognises: Callable[[Binary], bool]
+    read: Callable[[Binary], Reading]
+
+
+@dataclass(frozen=True)
+class TextReader:
+    """Gets text that is decoded, has no colour codes and ends its lines with a line feed."""
+
+    kind: str
+    recognises: Callable[[str], bool]
+    read: Callable[[str], Reading]
+    fallback: bool = False  # used only if no other reader knows the text, which may quote this kind

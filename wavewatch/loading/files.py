@@ -1,0 +1,91 @@
+"""Files to findings. Each file is recognised by its content, never by its name."""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from wavewatch.formats.elf import MAGIC
+from wavewatch.formats.errors import FormatError
+from wavewatch.formats.text import plain_text
+from wavewatch.loading import readers
+from wavewatch.loading.contract import Binary, BinaryReader, Reading, TextReader
+from wavewatch.loading.opening import open_mapped
+from wavewatch.loading.pairing import Source, into_series
+from wavewatch.model.common import InvalidRecord
+from wavewatch.model.findings import Findings
+
+LARGEST_TEXT = 512 * 2**20
+_Reader = BinaryReader | TextReader
+
+
+def load(paths: Sequence[Path], names: Sequence[str] = (), largest: int | None = None) -> Findings:
+    """Raises FormatError, which names the file. `names` replace the paths in messages and results."""
+    found: list[tuple[str, _Reader, Reading]] = []
+    notes = []
+    for index, path in enumerate(paths):
+        name = names[index] if names else str(path)
+        if path in paths[:index]:
+            notes.append(f"{name} is given twice, and counts once.")
+            continue
+        try:
+            found += [(name, *each) for each in _read(open_mapped(path, largest))]
+        except (FormatError, InvalidRecord) as error:
+            raise FormatError(f"{name}: {error}") from error
+    sources = [
+        Source(name, reader.kind, sighting, order_is_time=isinstance(reader, TextReader))
+        for name, reader, reading in found
+        for sighting in reading.sightings
+    ]
+    return Findings(
+        series=into_series(sources),
+        events=tuple(event for _, _, reading in found for event in reading.events),
+        gpus=tuple(gpu for _, _, reading in found for gpu in reading.gpus),
+        notes=(*notes, *(f"{name}: {note}" for name, _, reading in found for note in reading.notes)),
+    )
+
+
+@functools.cache
+def _reader(module: str) -> _Reader:
+    reader: _Reader = importlib.import_module(f"{readers.__name__}.{module}").READER
+    return reader
+
+
+def _read(data: Binary) -> list[tuple[_Reader, Reading]]:
+    modules = sorted(module.name for module in pkgutil.iter_modules(readers.__path__))
+    # Binary readers sort first by name, so a large dump does not wait for the text readers' imports.
+    for reader in map(_reader, sorted(modules, key=lambda name: not name.endswith("_dump"))):
+        if isinstance(reader, BinaryReader) and reader.recognises(data):
+            return [(reader, reader.read(data))]
+    everything = [_reader(module) for module in modules]
+    text = _text(data)
+    if text is not None:
+        matching = [each for each in everything if isinstance(each, TextReader) and each.recognises(text)]
+        chosen = [each for each in matching if not each.fallback] or matching
+        if chosen:
+            return [(each, each.read(text)) for each in chosen]
+    kinds = ", ".join(sorted(each.kind for each in everything))
+    raise FormatError(f"{_describe(data, text)}; wavewatch reads: {kinds}")
+
+
+def _text(data: Binary) -> str | None:
+    if data[:4] == MAGIC or _is_tar(data) or len(data) > LARGEST_TEXT or plain_text(data[:65536]) is None:
+        return None
+    return plain_text(data[:])
+
+
+def _is_tar(data: Binary) -> bool:
+    return data[257:262] == b"ustar"
+
+
+def _describe(data: Binary, text: str | None) -> str:
+    if data[:4] == MAGIC:
+        if len(data) < 64:
+            return f"the file is cut: it ends at byte {len(data)}, inside its ELF header"
+        return "it is an ELF file, but no GPU core dump"
+    if _is_tar(data) or data[:4] == b"PK\x03\x04":
+        return "it is an archive: unpack it first"
+    if text is None:
+        return "it is a binary file of an unknown kind"
+    return "it is text of an unknown kind" if text.strip() else "the file is empty, but for white space"

@@ -1,0 +1,88 @@
+"""Sorts looks by process and time, and counts the registers that changed between them."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from wavewatch.loading.contract import Registers, Sighting
+from wavewatch.model.findings import Series
+from wavewatch.model.waves import Dispatch, Look
+
+
+class Source(NamedTuple):
+    name: str
+    kind: str
+    sighting: Sighting
+    order_is_time: bool  # text carries no time, and counts in the order given
+
+
+def into_series(sources: Iterable[Source]) -> tuple[Series, ...]:
+    groups: list[list[Source]] = []
+    for source in sources:
+        group = next((group for group in groups if all(_pairs(source, other) for other in group)), None)
+        if group is None:
+            groups.append([source])
+        else:
+            group.append(source)
+    return tuple(_series(group) for group in groups)
+
+
+def _pairs(one: Source, other: Source) -> bool:
+    a, b = one.sighting.look, other.sighting.look
+    if (one.kind, a.process) != (other.kind, b.process):
+        return False
+    if a.taken_at is None or b.taken_at is None:
+        return one.order_is_time
+    return a.process is not None and a.taken_at != b.taken_at
+
+
+def _series(group: list[Source]) -> Series:
+    if all(source.sighting.look.taken_at is not None for source in group):
+        group = sorted(group, key=lambda source: source.sighting.look.taken_at or 0)
+    names = tuple(dict.fromkeys(source.name for source in group))
+    return Series(looks=compared([source.sighting for source in group]), sources=names)
+
+
+def compared(sightings: Sequence[Sighting]) -> tuple[Look, ...]:
+    """The looks at one process, each wave with its count of changed registers."""
+    looks = [sighting.look for sighting in sightings[:1]]
+    for before, after in pairwise(sightings):
+        dispatches = tuple(_with_changes(dispatch, before, after) for dispatch in after.look.dispatches)
+        looks.append(replace(after.look, dispatches=dispatches))
+    return tuple(looks)
+
+
+def _with_changes(dispatch: Dispatch, before: Sighting, after: Sighting) -> Dispatch:
+    waves = iter(
+        [
+            replace(
+                each.wave, changed_registers=_count(before.registers(each.key), after.registers(each.key))
+            )
+            for each in dispatch.residents()
+        ]
+    )
+    clusters = []
+    for cluster in dispatch.clusters:
+        workgroups = [replace(w, waves=tuple(next(waves) for _ in w.waves)) for w in cluster.workgroups]
+        clusters.append(replace(cluster, workgroups=tuple(workgroups)))
+    return replace(dispatch, clusters=tuple(clusters))
+
+
+def _count(before: Registers | None, after: Registers | None) -> int | None:
+    """A register counts once, in however many lanes it changed."""
+    if before is None or after is None or len(before) != len(after):
+        return None
+    changed = 0
+    for old_rows, new_rows in zip(before, after, strict=True):
+        if old_rows == new_rows:
+            continue
+        if len(old_rows) != len(new_rows):
+            return None  # lanes have exited, so the rows no longer line up
+        differing = 0
+        for old, new in zip(old_rows, new_rows, strict=True):
+            differing |= int.from_bytes(old, "little") ^ int.from_bytes(new, "little")
+        words = array("I", differing.to_bytes(-(-differing.bit_length() // 32) * 4, "little"))
+        changed += len(words) - words.count(0)
+    return changed
