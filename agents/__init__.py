@@ -1,0 +1,1 @@
+"""What runs on a node: backends, the pulse loop, captures and the uplink."""

@@ -1,0 +1,61 @@
+"""What the agent asks of a vendor's backend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from wavewatch.model.common import Origin
+from wavewatch.model.events import Event
+from wavewatch.model.processes import Process
+from wavewatch.model.pulse import GpuReading
+from wavewatch.model.topology import Gpu, Inventory
+
+
+@dataclass(frozen=True)
+class Options:
+    root: Path = Path("/")  # stands for /; with any other, no driver library or device is opened
+    debugger: str | None = None  # None: search for it
+
+
+@dataclass(frozen=True)
+class CapturePlan:
+    looks: int = 2
+    gap_s: float = 2
+    deadline_s: float = 120  # for all looks together
+    debugger: str | None = None
+
+
+class BackendOff(Exception):
+    """There is nothing here for this backend, or it cannot get at it."""
+
+    def __init__(self, reason: str, remedy: str | None = None) -> None:
+        super().__init__(reason)
+        self.remedy = remedy
+
+
+class CaptureFailed(Exception):
+    """The message says why, in words for an operator."""
+
+
+class Backend(Protocol):
+    """Made by `start(options)` in the backend's package, which raises BackendOff where it has no work.
+
+    Any call may block for ever in the driver. The agent makes each in a thread, and does not repeat
+    a call that has not returned. Calls for different GPUs run at the same time.
+    """
+
+    name: str
+    origin: Origin
+
+    def inventory(self) -> Inventory:
+        """Called at start and about once a minute. Each GPU states "hang-detection" and "capture"."""
+
+    def read(self, gpu: Gpu, now: float) -> Sequence[GpuReading]:
+        """The card, then its partitions, with their activity since the last call. `now` is monotonic."""
+
+    def events(self) -> Sequence[Event]:
+        """What has happened since the last call, apart from what the kernel log says."""
+
+    def capture(self, process: Process, plan: CapturePlan) -> bytes:
+        """Packed findings. Raises CaptureFailed. Consent has been checked."""

@@ -1,0 +1,121 @@
+"""The facts of an NVIDIA GPU that seldom change."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from wavewatch.agents.backends.nvidia.gpm import has_gpm
+from wavewatch.agents.backends.nvidia.nvml import Handle, Nvml, pci_address
+from wavewatch.agents.linux.host import nearest_numa_node
+from wavewatch.model.topology import Capability, Gpu, Link, MemoryPool, Partition
+
+_COMPUTE_MODES = {0: "default", 1: "exclusive thread", 2: "prohibited", 3: "exclusive process"}
+_MOST_NVLINKS = 36
+_SWITCH = 2
+_PCIE_BYTES_PER_LANE = {1: 250e6, 2: 500e6, 3: 985e6, 4: 1969e6, 5: 3938e6, 6: 7563e6}
+
+
+def describe(nvml: Nvml, handle: Handle, index: int, address: str, capture: Capability) -> Gpu:
+    capability, cores = nvml.device("CudaComputeCapability", handle), nvml.device("NumGpuCores", handle)
+    instances = mig_instances(nvml, handle)
+    numa_node = nearest_numa_node(Path("/"), address)
+    properties = {"VBIOS": nvml.device("VbiosVersion", handle), "serial": nvml.device("Serial", handle)}
+    return Gpu(
+        vendor="nvidia",
+        pci_address=address,
+        index=index,
+        uuid=nvml.device("UUID", handle),
+        model=nvml.device("Name", handle),
+        architecture="sm_{}{}".format(*capability) if capability else None,
+        compute_units=cores // _cores_per_unit(*capability) if cores and capability else None,
+        lanes_per_wave=32,
+        numa_node=numa_node,
+        compute_mode=_COMPUTE_MODES.get(nvml.device("ComputeMode", handle)),
+        partitions=tuple(_partition(nvml, number, each) for number, each in (instances or {}).items()),
+        pools=_pools(nvml, handle),
+        links=(*_pcie(nvml, handle, numa_node), *_nvlinks(nvml, handle)),
+        capabilities=(_detection(nvml, handle, partitioned=instances is not None), capture),
+        properties={name: value for name, value in properties.items() if value},
+    )
+
+
+def mig_instances(nvml: Nvml, handle: Handle) -> dict[int, Handle] | None:
+    """By GPU instance id, or None with MIG off. Compute instances share their GPU instance's counters."""
+    mode = nvml.device("MigMode", handle)
+    if not mode or not mode[0]:
+        return None
+    slots = range(nvml.device("MaxMigDeviceCount", handle) or 0)
+    found = (nvml.device("MigDeviceHandleByIndex", handle, slot) for slot in slots)
+    numbered = ((nvml.device("GpuInstanceId", each), each) for each in found if each is not None)
+    return {number: each for number, each in numbered if number is not None}
+
+
+def _cores_per_unit(major: int, minor: int) -> int:
+    return 64 if major == 7 or (major, minor) in ((6, 0), (8, 0)) else 128
+
+
+def _pools(nvml: Nvml, handle: Handle) -> tuple[MemoryPool, ...]:
+    memory, window = nvml.memory(handle), nvml.device("BAR1MemoryInfo", handle)
+    # A GPU that shares the host's memory, such as GB10, reports none of its own.
+    main = (
+        MemoryPool(name="vram", kind="vram", size_bytes=memory.total)
+        if memory is not None and memory.total
+        else MemoryPool(name="unified", kind="unified")
+    )
+    return (
+        (main,)
+        if window is None
+        else (main, MemoryPool(name="bar1", kind="bar", size_bytes=window.bar1Total))
+    )
+
+
+def _partition(nvml: Nvml, number: int, handle: Handle) -> Partition:
+    attributes: Any = nvml.device("Attributes", handle)
+    return Partition(
+        id=str(number),
+        name=nvml.device("Name", handle),
+        uuid=nvml.device("UUID", handle),
+        compute_units=None if attributes is None else attributes.multiprocessorCount,
+        pools=_pools(nvml, handle)[:1],
+    )
+
+
+def _pcie(nvml: Nvml, handle: Handle, numa_node: int | None) -> tuple[Link, ...]:
+    # The maxima, since the current values fall whenever the GPU idles.
+    generation, width = nvml.device("MaxPcieLinkGeneration", handle), nvml.device("MaxPcieLinkWidth", handle)
+    if not width:
+        return ()
+    rate = int(_PCIE_BYTES_PER_LANE.get(generation, 0) * width) or None
+    peer = None if numa_node is None else f"numa:{numa_node}"
+    return (Link(kind="pcie", peer=peer, count=width, bandwidth_bytes_per_s=rate, active=True),)
+
+
+def _nvlinks(nvml: Nvml, handle: Handle) -> tuple[Link, ...]:
+    peers: Counter[tuple[str | None, bool]] = Counter()
+    for link in range(_MOST_NVLINKS):
+        state = nvml.device("NvLinkState", handle, link)
+        if state is None:
+            continue
+        if nvml.device("NvLinkRemoteDeviceType", handle, link) == _SWITCH:
+            peers["switch", bool(state)] += 1
+        else:
+            remote = nvml.device("NvLinkRemotePciInfo", handle, link) if state else None
+            peers[None if remote is None else pci_address(remote), bool(state)] += 1
+    return tuple(
+        Link(kind="nvlink", peer=peer, count=n, active=active) for (peer, active), n in peers.items()
+    )
+
+
+def _detection(nvml: Nvml, handle: Handle, partitioned: bool) -> Capability:
+    name = "hang-detection"
+    if has_gpm(nvml, handle):
+        return Capability(name=name, available=True, detail="from GPM counters")
+    if partitioned:
+        detail = "the MIG instances of GPUs before Hopper have no counters"
+        return Capability(
+            name=name, available=False, detail=detail, remedy="Turn MIG off, or capture by hand."
+        )
+    if nvml.device("UtilizationRates", handle) is None:
+        return Capability(name=name, available=False, detail="the driver gives no utilisation for this GPU")
+    detail = "from utilisation, memory activity and power: weaker evidence, as this GPU has no GPM counters"
+    return Capability(name=name, available=True, detail=detail)

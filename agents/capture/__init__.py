@@ -1,0 +1,1 @@
+"""Looks at a process's waves: consent, limits and the child that holds the debugger."""

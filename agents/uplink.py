@@ -1,0 +1,116 @@
+"""The agent's one connection to the server."""
+
+import contextlib
+import http.client
+import os
+import threading
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from wavewatch.model.messages import Credential, Enrolment, Reply
+
+_TIMEOUT_S = 8
+_LARGEST_REPLY = 2**20
+
+
+class Unreachable(Exception):
+    """Worth another try."""
+
+    def __init__(self, reason: str, retry_after_s: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after_s = retry_after_s
+
+
+class Rejected(Exception):
+    """The server will never take this message."""
+
+
+class Unauthorised(Unreachable):
+    """The token is wrong. Messages are kept, for when it is put right."""
+
+
+class Connection:
+    def __init__(self, url: str, timeout_s: float = _TIMEOUT_S) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError(f"{url!r} is no server address such as http://host:8470")
+        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        self.url, self._prefix = url, parts.path.rstrip("/")
+        self._http = kind(parts.hostname, parts.port, timeout=timeout_s)
+        self._lock = threading.Lock()
+
+    def call(
+        self, path: str, token: str, body: bytes | None = None, media: str = "application/json"
+    ) -> bytes:
+        with self._lock:
+            try:
+                status, retry_after, answer = self._exchange_twice(path, token, body, media)
+            except (OSError, http.client.HTTPException, ValueError) as error:
+                self._http.close()
+                raise Unreachable(f"cannot reach {self.url}: {error}") from error
+        if status < 300:
+            return answer
+        reason = f"{self.url} answers {status}: {answer[:300].decode(errors='replace')}"
+        if status in (401, 403):
+            raise Unauthorised(reason)
+        if status in (400, 413, 422):
+            raise Rejected(reason)
+        raise Unreachable(reason, float(retry_after) if retry_after.isdecimal() else 0)
+
+    def _exchange_twice(
+        self, path: str, token: str, body: bytes | None, media: str
+    ) -> tuple[int, str, bytes]:
+        try:
+            return self._exchange(path, token, body, media)
+        except (ConnectionError, http.client.BadStatusLine):
+            self._http.close()  # the server closed a connection that had been idle
+            return self._exchange(path, token, body, media)
+
+    def _exchange(self, path: str, token: str, body: bytes | None, media: str) -> tuple[int, str, bytes]:
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": media}
+        self._http.request("GET" if body is None else "POST", self._prefix + path, body, headers)
+        response = self._http.getresponse()
+        answer = response.read(_LARGEST_REPLY)
+        if not response.isclosed():
+            self._http.close()
+        return response.status, response.getheader("Retry-After", ""), answer
+
+
+class Uplink:
+    """Trades the fleet's token for a credential of this node's own, and pushes with that."""
+
+    def __init__(self, url: str, token: str, node: str, credential_file: Path | None = None) -> None:
+        self._connection, self._token, self._file = Connection(url), token, credential_file
+        self._enrolment = Enrolment(node=node)
+        self._owner = f"{url} {node} "  # a saved credential is shown to no other server
+        saved = credential_file.read_text() if credential_file and credential_file.exists() else ""
+        self._credential = saved.removeprefix(self._owner) if saved.startswith(self._owner) else None
+
+    def push(self, kind: str, body: bytes | None) -> Reply:
+        try:
+            answer = self._connection.call(f"/api/v1/agent/{kind}", self._credential or self._enrol(), body)
+        except Unauthorised:
+            if self._credential is None:
+                raise
+            answer = self._connection.call(f"/api/v1/agent/{kind}", self._enrol(), body)
+        try:
+            return msgspec.json.decode(answer, type=Reply)
+        except msgspec.MsgspecError as error:
+            raise Unreachable(f"{self._connection.url} does not answer as wavewatch does: {error}") from error
+
+    def _enrol(self) -> str:
+        try:
+            answer = self._connection.call(
+                "/api/v1/agent/enrol", self._token, msgspec.json.encode(self._enrolment)
+            )
+            self._credential = msgspec.json.decode(answer, type=Credential).token
+        except (Rejected, msgspec.MsgspecError) as error:
+            raise Unreachable(f"enrolment failed: {error}") from error
+        if self._file:
+            with contextlib.suppress(OSError):  # with a full disk, the next start enrols again
+                handle = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+                with os.fdopen(handle, "w") as file:
+                    file.write(self._owner + self._credential)
+        return self._credential

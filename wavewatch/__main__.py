@@ -1,0 +1,3 @@
+from wavewatch.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,81 @@
+"""Watch this node's GPUs, and push what they do to a server."""
+
+import signal
+import socket
+import threading
+from argparse import Namespace
+
+from wavewatch.cli.options import Options, UsageError, number, seconds
+
+VENDORS = ("nvidia", "amd", "intel")
+
+
+def add_options(options: Options) -> None:
+    options.value("--server", "URL", "the server's address")
+    options.value("--token", "TOKEN", "a token of the role agent")
+    options.data()
+    add_node_options(options)
+
+
+def add_node_options(options: Options) -> None:
+    options.value("--node", "NAME", "this node's name in the fleet", socket.gethostname())
+    options.listed("--label", "KEY=VALUE", "a label for this node")
+    options.choice(
+        "--capture", ("never", "on-request", "auto"), "when a debugger may attach to a job", "on-request"
+    )
+    options.listed("--exempt", "PATTERN", "a program, user or job name that is never captured automatically")
+    options.value("--interval", "SECONDS", "the time between pulses", 10, number(0.1, 3600))
+    add_hardware_options(options)
+    add_capture_options(options)
+
+
+def add_hardware_options(options: Options) -> None:
+    options.choice("--backend", ("auto", *VENDORS), "which GPUs to read", "auto")
+    options.listed("--gpus", "GPU", "watch only these, by index, PCI address or UUID")
+
+
+def add_capture_options(options: Options) -> None:
+    options.value("--debugger", "PATH", "cuda-gdb or rocgdb, if it is not found")
+    options.value("--capture-gap", "SECONDS", "the time between a capture's two looks", 2, seconds)
+    options.value(
+        "--capture-deadline", "SECONDS", "the longest that a capture may take", 120, number(1, 3600)
+    )
+
+
+def run(arguments: Namespace) -> int:
+    import logging
+
+    from wavewatch.agents.backends import contract
+    from wavewatch.agents.capture.consent import Policy
+    from wavewatch.agents.capture.desk import CaptureDesk
+    from wavewatch.agents.courier import Courier
+    from wavewatch.agents.local import local_node
+    from wavewatch.agents.loop import Agent
+    from wavewatch.agents.spool import Spool
+    from wavewatch.agents.uplink import Uplink
+
+    if not arguments.server or not arguments.token:
+        raise UsageError("the agent needs --server URL and --token TOKEN")
+    if bad := [label for label in arguments.label if "=" not in label]:
+        raise UsageError(f"--label {bad[0]} is not of the form KEY=VALUE")
+    folder = arguments.data / "agent"
+    try:
+        spool = Spool(folder / "spool")
+        uplink = Uplink(arguments.server, arguments.token, arguments.node, folder / "credential")
+    except (OSError, ValueError) as error:
+        raise UsageError(str(error)) from error
+    backends = () if arguments.backend == "auto" else (arguments.backend,)
+    node = local_node(contract.Options(debugger=arguments.debugger), backends, arguments.gpus)
+    plan = contract.CapturePlan(
+        gap_s=arguments.capture_gap, deadline_s=arguments.capture_deadline, debugger=arguments.debugger
+    )
+    desk = CaptureDesk(Policy(consent=arguments.capture, exempt=tuple(arguments.exempt)), plan)
+    stop = threading.Event()
+    for sign in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(sign, lambda *_: stop.set())
+    found = len(node.hardware.inventory.gpus)
+    advice = "" if found else " `wavewatch inspect` says why there are none."
+    logging.info("Node %s has %d GPUs; capture: %s.%s", arguments.node, found, arguments.capture, advice)
+    labels = dict(label.split("=", 1) for label in arguments.label)
+    Agent(node, Courier(uplink, spool), desk, arguments.interval, labels).run(stop)
+    return 0

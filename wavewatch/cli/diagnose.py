@@ -1,0 +1,94 @@
+"""Judge saved files, or a live process, with no server."""
+
+import gc
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wavewatch.cli.agent import add_capture_options
+from wavewatch.cli.options import Options, UsageError, number
+
+if TYPE_CHECKING:
+    from wavewatch.model.findings import Findings
+
+
+def add_options(options: Options) -> None:
+    options.parser.add_argument("files", metavar="FILE", nargs="*", type=Path, help="recognised by content")
+    options.value("--pid", "N", "attach to this process, which pauses it", kind=number(1, 2**31, int))
+    options.switch("--json", "print JSON")
+    options.listed("--collective", "PATTERN", "one more kernel name that waits for a peer by design")
+    options.value("--server", "URL", "also store the result on this server")
+    options.value("--token", "TOKEN", "an operator's token for that server")
+    add_capture_options(options)
+
+
+def run(arguments: Namespace) -> int:
+    from wavewatch.cli.output import print_json
+    from wavewatch.diagnosis.collectives import COLLECTIVES
+    from wavewatch.diagnosis.findings import diagnose
+
+    if bool(arguments.files) == bool(arguments.pid):
+        raise UsageError("diagnose needs either files or --pid N")
+    if arguments.server and not arguments.token:
+        raise UsageError("--server needs --token")
+    gc.disable()  # a large dump makes a million objects, and none of them is garbage
+    findings, counters_busy = _capture(arguments) if arguments.pid else (_load(arguments.files), False)
+    diagnosis = diagnose(findings, (*COLLECTIVES, *arguments.collective), counters_busy)
+    if arguments.json:
+        print_json(diagnosis)
+    else:
+        from wavewatch.cli.diagnosis_tree import print_diagnosis
+
+        print_diagnosis(diagnosis, findings)
+    if arguments.server:
+        _store(findings, counters_busy, arguments.server, arguments.token)
+    return 0
+
+
+def _load(paths: list[Path]) -> "Findings":
+    from wavewatch.formats.errors import FormatError
+    from wavewatch.loading.files import load
+
+    try:
+        return load(paths)
+    except FormatError as error:
+        raise UsageError(str(error)) from error
+
+
+def _capture(arguments: Namespace) -> "tuple[Findings, bool]":
+    from wavewatch.agents.backends.contract import CaptureFailed, CapturePlan
+    from wavewatch.agents.capture.once import capture_now
+    from wavewatch.formats.packing import unpack
+
+    plan = CapturePlan(
+        gap_s=arguments.capture_gap, deadline_s=arguments.capture_deadline, debugger=arguments.debugger
+    )
+    try:
+        packed, counters_busy = capture_now(arguments.pid, plan)
+    except CaptureFailed as error:
+        raise UsageError(f"the capture of pid {arguments.pid} failed: {error}") from error
+    return unpack(packed), counters_busy
+
+
+def _store(findings: "Findings", counters_busy: bool, server: str, token: str) -> None:
+    import os
+    import time
+
+    import msgspec
+
+    from wavewatch.agents.uplink import Connection, Rejected, Unreachable
+    from wavewatch.formats.packing import pack
+    from wavewatch.model.messages import CaptureMessage
+
+    message = CaptureMessage(
+        id=os.urandom(12).hex(), at=time.time(), boot="", findings=pack(findings), counters_busy=counters_busy
+    )
+    try:
+        answer = Connection(server, timeout_s=120).call(
+            "/api/v1/captures", token, msgspec.json.encode(message)
+        )
+        capture_id = msgspec.json.decode(answer)["id"]
+    except (Unreachable, Rejected, ValueError, KeyError, msgspec.MsgspecError) as error:
+        raise UsageError(f"the result was not stored: {error}") from error
+    print(f"Stored at {server.rstrip('/')}/captures/{capture_id}", file=sys.stderr)

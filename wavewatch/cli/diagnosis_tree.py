@@ -1,0 +1,100 @@
+"""A diagnosis as a tree for the terminal."""
+
+from rich.tree import Tree
+
+from wavewatch.cli.node_tree import add_event, add_gpu
+from wavewatch.cli.output import line, show
+from wavewatch.diagnosis.wording import count, ranges
+from wavewatch.model.common import triple_text
+from wavewatch.model.findings import Findings
+from wavewatch.model.places import Frame, Place
+from wavewatch.model.verdicts import Diagnosis, DispatchDiagnosis, QueueGroupDiagnosis, Suspect
+
+_COLOURS = {"faulted": "red", "stuck": "red", "waiting": "yellow", "polling": "yellow", "unknown": "default"}
+_SHOWN_SUSPECTS = 8
+_SHOWN_PLACES = 10
+_LONGEST_NAME = 300
+
+
+def print_diagnosis(diagnosis: Diagnosis, findings: Findings) -> None:
+    origin = None if diagnosis.origin == "native" else (f"({diagnosis.origin})", "magenta")
+    root = Tree(line(_verdict(diagnosis.verdict), diagnosis.summary, origin))
+    for index, process in enumerate(diagnosis.processes):
+        title = (", ".join(process.sources) or "capture", "bold")
+        mark = ("suspect", "bold red") if process.suspect else None
+        branch = root.add(line(title, count(process.look_count, "look"), _verdict(process.verdict), mark))
+        places = {place.pc: place for look in findings.series[index].looks for place in look.places}
+        for dispatch in diagnosis.dispatches:
+            if dispatch.process == index:
+                _add_dispatch(branch, dispatch, places)
+    for queues in (*diagnosis.queue_groups, *diagnosis.queues):
+        _add_queues(root, queues)
+    for event in diagnosis.events:
+        add_event(root, event)
+    for gpu in diagnosis.gpus:
+        add_gpu(root, gpu)
+    for note in diagnosis.notes:
+        root.add(line(("note", "yellow"), note))
+    show(root)
+
+
+def _verdict(verdict: str) -> tuple[str, str]:
+    return verdict.upper(), f"bold {_COLOURS.get(verdict, 'green')}"
+
+
+def _name(name: str | None) -> str:
+    name = name or "unnamed"
+    return name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "…"
+
+
+def _add_dispatch(tree: Tree, dispatch: DispatchDiagnosis, places: dict[str | None, Place]) -> None:
+    title = (_name(dispatch.kernel), "bold")
+    branch = tree.add(
+        line(_verdict(dispatch.verdict), title, count(dispatch.wave_count, "wave"), dispatch.gpu)
+    )
+    sizes = {
+        "grid": dispatch.grid_size,
+        "cluster": dispatch.cluster_size,
+        "workgroup": dispatch.workgroup_size,
+    }
+    if known := [f"{name} {triple_text(size)}" for name, size in sizes.items() if size]:
+        branch.add(line(("work-items", "dim"), ", ".join(known)))
+    branch.add(line(("evidence", "dim"), "; ".join(dispatch.evidence)))
+    for group in dispatch.places[:_SHOWN_PLACES]:
+        branch.add(
+            line(count(group.wave_count, "wave"), group.state, group.label, (_name(group.function), "dim"))
+        )
+    for number, suspect in enumerate(dispatch.suspects[:_SHOWN_SUSPECTS]):
+        twig = branch.add(line(("suspect", "bold red"), _position(suspect), (suspect.reason, "dim")))
+        if number == 0:
+            _add_code(twig, suspect, places.get(suspect.pc))
+    if dispatch.suspect_count > _SHOWN_SUSPECTS:
+        branch.add(line(f"and {count(dispatch.suspect_count - _SHOWN_SUSPECTS, 'more suspect')}"))
+
+
+def _position(suspect: Suspect) -> str:
+    parts = [f"wave {suspect.wave}" if suspect.wave is not None else f"the wave with id {suspect.slot}"]
+    parts += [f"workgroup {triple_text(suspect.workgroup)}"] if suspect.workgroup else []
+    parts += [f"cluster {triple_text(suspect.cluster)}"] if suspect.cluster else []
+    return " of ".join(parts) + (f", lanes {ranges(suspect.lanes)}" if suspect.lanes else "")
+
+
+def _add_code(tree: Tree, suspect: Suspect, place: Place | None) -> None:
+    for depth, frame in enumerate(suspect.call_stack):
+        tree.add(line((f"#{depth}", "dim"), _name(frame.function), (_source(frame), "cyan")))
+    for instruction in place.instructions if place else ():
+        here = instruction.address == suspect.pc
+        text = f"{'=>' if here else '  '} {instruction.address}  {instruction.text or instruction.encoding}"
+        tree.add(line((text, "bold" if here else "dim")))
+
+
+def _source(frame: Frame) -> str:
+    where = f"{frame.file}:{frame.line}" if frame.file and frame.line else frame.pc or ""
+    return where + (" (inlined)" if frame.inlined else "")
+
+
+def _add_queues(tree: Tree, judged: QueueGroupDiagnosis) -> None:
+    branch = tree.add(line(_verdict(judged.verdict), judged.summary))
+    for queue in judged.queues if judged.primary is not None else ():
+        role = "primary" if queue.position == 0 else f"position {queue.position}"
+        branch.add(line(f"queue {queue.id}", role, queue.kind, (", ".join(queue.states), "dim")))

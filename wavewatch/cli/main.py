@@ -1,0 +1,69 @@
+"""The wavewatch command."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from wavewatch import __version__
+from wavewatch.cli.options import VARIABLES, Options, UsageError
+
+# Each is a module here, with a docstring, add_options(options) and run(arguments).
+COMMANDS = ("agent", "inspect", "diagnose")
+_READ_FROM_JOBS = {"WAVEWATCH_JOB", "WAVEWATCH_PROFILE"}
+_SERVER_PACKAGES = {"alembic", "fastapi", "jinja2", "pydantic", "sqlalchemy", "starlette", "uvicorn"}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    about = "Finds the job, rank, kernel and wave behind a GPU hang."
+    parser = argparse.ArgumentParser(prog="wavewatch", description=about, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"wavewatch {__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__package__}.{name}")
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_options(Options(command))
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
+    _warn_of_unknown_variables()
+    try:
+        if arguments.problems:
+            raise UsageError(arguments.problems[0])
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except UsageError as error:
+        return _fail(str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _SERVER_PACKAGES:
+            raise
+        return _fail(f"`{arguments.command}` needs the server's packages: install wavewatch[server]")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _fail(message: str) -> int:
+    print("wavewatch:", " ".join(message.split()), file=sys.stderr)
+    return 2
+
+
+def _warn_of_unknown_variables() -> None:
+    for name in sorted(os.environ.keys() - VARIABLES - _READ_FROM_JOBS):
+        if name.startswith("WAVEWATCH_") and not name.startswith("WAVEWATCH_TEST_"):
+            from difflib import get_close_matches
+
+            near = get_close_matches(name, VARIABLES, 1, 0.85)
+            hint = f" Did you mean {near[0]}?" if near else ""
+            print(f"wavewatch: {name} is no setting, and is ignored.{hint}", file=sys.stderr)
