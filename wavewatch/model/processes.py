@@ -15,11 +15,14 @@ class Process:
     program: str | None = None
     user: str | None = None
     workload: str | None = None  # a digest of user, program and script: equal for reruns and for ranks
+    inner_pid: int | None = None  # as the process sees it, where it has a pid namespace of its own
     container: str | None = None
+    container_runtime: str | None = None
     pod: str | None = None
     pod_namespace: str | None = None
     slurm_job: str | None = None
     slurm_step: str | None = None
+    slurm_sluid: str | None = None
     job: str | None = None  # equal for all ranks of one job, on any node; None for a lone process
     job_name: str | None = None
     rank: int | None = None
@@ -27,6 +30,7 @@ class Process:
     world_size: int | None = None
     profile: Literal["batch", "service"] = "batch"
     refuses_capture: bool = False
+    environment_unknown: bool = False  # unreadable or wiped, which counts as a refusal
     seen_working: bool = False
     cpu_percent: float | None = None
     io_bytes_per_s: float | None = None
