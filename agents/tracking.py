@@ -20,6 +20,7 @@ class Tracker:
     def __init__(self) -> None:
         self._histories: dict[_Key, _History] = {}
         self._worked: set[str] = set()
+        self._unit_stalls: dict[tuple[str, str | None], float] = {}
 
     def has_worked(self, process: Process) -> bool:
         return process.key in self._worked
@@ -39,7 +40,7 @@ class Tracker:
             uses = tuple(
                 self._advance_use(reading, use, processes, before, elapsed, paused) for use in reading.uses
             )
-            stalled = max((use.stalled_s for use in uses), default=0)
+            stalled = max((self._advance_unit(reading, elapsed, paused), *(use.stalled_s for use in uses)))
             activity = "stalled" if paused and stalled else reading.activity
             evidence = reading.evidence if activity == reading.activity else "paused by a capture"
             result.append(
@@ -47,6 +48,20 @@ class Tracker:
             )
         self._worked &= {process.key for process in processes.values()}
         return result
+
+    def _advance_unit(self, reading: GpuReading, elapsed: float, paused: bool) -> float:
+        """Counts even where the driver names no process."""
+        unit = (reading.pci_address, reading.partition)
+        if any(use.activity in (None, "stalled") and use.busy is not False for use in reading.uses):
+            self._unit_stalls[unit] = 0  # the stall is its processes', and ends with them
+            return 0
+        stalled = self._unit_stalls.get(unit, 0)
+        if reading.activity == "stalled" or (paused and stalled and reading.activity != "working"):
+            stalled = round(stalled + elapsed, 3)
+        elif reading.activity not in _UNSEEN:
+            stalled = 0
+        self._unit_stalls[unit] = stalled
+        return stalled
 
     def _advance_use(
         self,

@@ -65,7 +65,7 @@ def run(arguments: Namespace) -> int:
     except (OSError, ValueError) as error:
         raise UsageError(str(error)) from error
     backends = () if arguments.backend == "auto" else (arguments.backend,)
-    node = local_node(contract.Options(debugger=arguments.debugger), backends, arguments.gpus)
+    node = local_node(contract.Options(debugger=arguments.debugger), backends, arguments.gpus, state=folder)
     plan = contract.CapturePlan(
         gap_s=arguments.capture_gap, deadline_s=arguments.capture_deadline, debugger=arguments.debugger
     )

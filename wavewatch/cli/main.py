@@ -11,7 +11,7 @@ from wavewatch import __version__
 from wavewatch.cli.options import VARIABLES, Options, UsageError
 
 # Each is a module here, with a docstring, add_options(options) and run(arguments).
-COMMANDS = ("agent", "inspect", "diagnose")
+COMMANDS = ("up", "server", "agent", "token", "inspect", "diagnose")
 _READ_FROM_JOBS = {"WAVEWATCH_JOB", "WAVEWATCH_PROFILE"}
 _SERVER_PACKAGES = {"alembic", "fastapi", "jinja2", "pydantic", "sqlalchemy", "starlette", "uvicorn"}
 

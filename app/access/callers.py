@@ -1,0 +1,60 @@
+"""Who makes a request. Each route names the role that it needs in its signature."""
+
+from collections.abc import Callable
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from wavewatch.app.access.service import Caller, Role, identify
+from wavewatch.app.core.context import Current
+from wavewatch.app.core.errors import Forbidden, NotSignedIn
+
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def cookie_name(request: Request) -> str:
+    """Browsers share cookies between the ports of a host, and a demo may run beside a real server."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"wavewatch_{port}" if port.isdecimal() else "wavewatch"
+
+
+def refuse_other_sites(request: Request) -> None:
+    """Another site's page must not act with this browser's cookie."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin", "")
+    own = site == "same-origin" if site else urlsplit(origin).netloc == request.headers.get("host")
+    if request.method not in ("GET", "HEAD") and not own:
+        raise Forbidden("the request comes from another site")
+
+
+def _caller(request: Request, context: Current, bearer: _Bearer) -> Caller:
+    if bearer:
+        return identify(context, bearer.credentials, ("api", "node"))
+    if cookie := request.cookies.get(cookie_name(request)):
+        refuse_other_sites(request)
+        return identify(context, cookie, ("browser",))
+    raise NotSignedIn("send a token, as `Authorization: Bearer TOKEN`")
+
+
+def _needs(role: Role) -> Callable[[Caller], Caller]:
+    def check(caller: Annotated[Caller, Depends(_caller)]) -> Caller:
+        if not caller.may(role):
+            raise Forbidden(f"this needs the role {role}, and the token's is {caller.role}")
+        return caller
+
+    return check
+
+
+Viewer = Annotated[Caller, Depends(_needs("viewer"))]
+Operator = Annotated[Caller, Depends(_needs("operator"))]
+Admin = Annotated[Caller, Depends(_needs("admin"))]
+Enroller = Annotated[Caller, Depends(_needs("agent"))]
+
+
+def _node_id(caller: Annotated[Caller, Depends(_needs("node"))]) -> int:
+    assert caller.node_id is not None
+    return caller.node_id
+
+
+CallingNode = Annotated[int, Depends(_node_id)]

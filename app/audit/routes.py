@@ -1,0 +1,14 @@
+from fastapi import APIRouter
+
+from wavewatch.app.access.callers import Admin
+from wavewatch.app.audit import service
+from wavewatch.app.core.context import Current
+from wavewatch.app.core.listing import Listing, Paged
+
+router = APIRouter(tags=["audit"])
+
+
+@router.get("/audit")
+def list_audit(context: Current, _: Admin, window: Paged) -> Listing[service.AuditEntry]:
+    """Who asked for which capture, made which token and changed which setting; newest first."""
+    return service.list_entries(context, window)

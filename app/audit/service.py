@@ -1,0 +1,26 @@
+"""The audit log."""
+
+from sqlalchemy import Connection, insert, select
+
+from wavewatch.app.audit.tables import audit
+from wavewatch.app.core.context import Context
+from wavewatch.app.core.listing import Listing, Window, page
+from wavewatch.model.common import record
+
+
+@record
+class AuditEntry:
+    id: int
+    at: float
+    actor: str
+    action: str
+    detail: str
+
+
+def note(db: Connection, now: float, actor: str, action: str, detail: str) -> None:
+    db.execute(insert(audit).values(at=now, actor=actor, action=action, detail=detail))
+
+
+def list_entries(context: Context, window: Window) -> Listing[AuditEntry]:
+    with context.database.read() as db:
+        return page(db, select(audit), audit.c.id, window, lambda row: AuditEntry(**row._mapping))

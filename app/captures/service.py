@@ -1,0 +1,89 @@
+"""Looks captures up."""
+
+from typing import Any, Literal
+
+import msgspec
+from sqlalchemy import select
+
+from wavewatch.app.captures.tables import captures
+from wavewatch.app.core.context import Context
+from wavewatch.app.core.errors import NotFound
+from wavewatch.app.core.listing import Listing, Window, matching, page
+from wavewatch.app.core.schema import Row
+from wavewatch.app.nodes.tables import nodes
+from wavewatch.formats.packing import unpack
+from wavewatch.model.common import Origin, record
+from wavewatch.model.findings import Findings
+from wavewatch.model.processes import Process
+from wavewatch.model.verdicts import Diagnosis, Verdict
+
+_PLAIN = (
+    *("id", "state", "origin", "job_id", "incident_id", "automatic", "requested_by", "requested_at"),
+    *("finished_at", "duration_s", "attached", "failure", "verdict", "summary", "kernel"),
+)
+_CAPTURES = select(*(captures.c[name] for name in _PLAIN), captures.c.process, nodes.c.name.label("node"))
+_CAPTURES = _CAPTURES.join_from(captures, nodes, isouter=True)
+
+
+@record
+class CaptureSummary:
+    id: int
+    state: Literal["requested", "received", "done", "failed"]
+    origin: Origin
+    node: str | None  # None for an upload
+    process: Process | None
+    job_id: int | None
+    incident_id: int | None
+    automatic: bool
+    requested_by: str
+    requested_at: float
+    finished_at: float | None
+    duration_s: float | None
+    attached: bool | None  # False: the node refused
+    failure: str | None
+    verdict: Verdict | None  # None until it is done; a failed capture never has one
+    summary: str | None
+    kernel: str | None
+
+
+@record
+class CaptureDetail(CaptureSummary):
+    diagnosis: Diagnosis | None
+
+
+def list_captures(
+    context: Context,
+    window: Window,
+    incident_id: int | None = None,
+    job_id: int | None = None,
+    node: str | None = None,
+) -> Listing[CaptureSummary]:
+    c = captures.c
+    query = matching(_CAPTURES, (c.incident_id, incident_id), (c.job_id, job_id), (nodes.c.name, node))
+    with context.database.read() as db:
+        return page(db, query, c.id, window, lambda row: CaptureSummary(**_summary(row)))
+
+
+def get_capture(context: Context, capture_id: int) -> CaptureDetail:
+    with context.database.read() as db:
+        row = db.execute(
+            _CAPTURES.add_columns(captures.c.diagnosis).where(captures.c.id == capture_id)
+        ).first()
+    if row is None:
+        raise NotFound(f"there is no capture {capture_id}")
+    diagnosis = msgspec.json.decode(row.diagnosis, type=Diagnosis) if row.diagnosis else None
+    return CaptureDetail(**_summary(row), diagnosis=diagnosis)
+
+
+def load_findings(context: Context, capture_id: int) -> Findings:
+    query = select(captures.c.findings).where(captures.c.id == capture_id, captures.c.state == "done")
+    with context.database.read() as db:
+        packed = db.scalar(query)
+    if packed is None:
+        raise NotFound(f"capture {capture_id} holds no waves")
+    return unpack(packed)
+
+
+def _summary(row: Row) -> dict[str, Any]:
+    process = msgspec.json.decode(row.process, type=Process) if row.process else None
+    return {name: row._mapping[name] for name in (*_PLAIN, "node")} | {"process": process}

@@ -1,0 +1,46 @@
+"""Errors that a user is told about. The API gives each as {"error": {"code", "message"}}."""
+
+from wavewatch.model.common import record
+
+
+class Problem(Exception):
+    status, code = 400, "bad-request"
+
+
+class NotSignedIn(Problem):
+    status, code = 401, "unauthorised"
+
+
+class Forbidden(Problem):
+    status, code = 403, "forbidden"
+
+
+class NotFound(Problem):
+    status, code = 404, "not-found"
+
+
+class Conflict(Problem):
+    status, code = 409, "conflict"
+
+
+class TooLarge(Problem):
+    status, code = 413, "too-large"
+
+
+class Invalid(Problem):
+    status, code = 422, "invalid"
+
+
+class Overloaded(Problem):
+    status, code = 503, "overloaded"
+
+
+@record
+class ErrorDetail:
+    code: str
+    message: str
+
+
+@record
+class ErrorBody:
+    error: ErrorDetail

@@ -1,0 +1,17 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from wavewatch.app.access.callers import Viewer
+from wavewatch.app.core.context import Current
+from wavewatch.app.history import service
+
+router = APIRouter(tags=["nodes"])
+
+
+@router.get("/gpus/{gpu_id}/history")
+def get_history(
+    context: Current, _: Viewer, gpu_id: str, span_s: Annotated[int, Query(ge=60, le=90 * 86_400)] = 3600
+) -> service.History:
+    """The GPU's gauges over the last `span_s` seconds, at a few hundred points."""
+    return service.gpu_history(context, gpu_id, span_s)

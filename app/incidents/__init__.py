@@ -1,0 +1,1 @@
+"""Opens, pages and resolves incidents."""

@@ -1,0 +1,87 @@
+"""Incidents as the API, the pages and the webhook show them."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from wavewatch.app.core.schema import Row
+from wavewatch.model.common import Origin, Severity, record
+from wavewatch.model.jobs import Rank
+
+
+@record
+class SuspectRank:
+    node: str
+    pid: int
+    rank: int | None
+    gpu: str | None
+    gpu_index: int | None
+
+
+@record
+class Incident:
+    id: int
+    state: Literal["open", "resolved"]
+    kind: str  # job, gpu or node
+    verdict: str
+    severity: Severity  # critical once it has paged
+    summary: str
+    evidence: tuple[str, ...]
+    origin: Origin
+    job_id: int | None
+    job_name: str | None
+    user: str | None
+    node: str | None
+    gpu: str | None
+    suspect: SuspectRank | None
+    capture_id: int | None
+    held: str | None  # why it does not page
+    gpu_count: int
+    gpu_hours_lost: float
+    since: float
+    opened_at: float
+    updated_at: float
+    paged_at: float | None
+    resolved_at: float | None
+    resolution: str | None
+
+
+@record
+class LogEntry:
+    at: float
+    kind: str
+    text: str
+
+
+@record
+class IncidentDetail(Incident):
+    ranks: tuple[Rank, ...]
+    timeline: tuple[LogEntry, ...]
+
+
+_PLAIN = (
+    *(
+        "id",
+        "kind",
+        "verdict",
+        "summary",
+        "origin",
+        "job_id",
+        "job_name",
+        "user",
+        "node",
+        "gpu",
+        "capture_id",
+    ),
+    *("held", "gpu_count", "since", "opened_at", "updated_at", "paged_at", "resolved_at", "resolution"),
+)
+
+
+def incident_fields(row: Row, now: float) -> dict[str, Any]:
+    return {name: row._mapping[name] for name in _PLAIN} | {
+        "state": "open" if row.resolved_at is None else "resolved",
+        "severity": "warning" if row.paged_at is None else "critical",
+        "evidence": msgspec.json.decode(row.evidence, type=tuple[str, ...]),
+        "suspect": msgspec.json.decode(row.suspect, type=SuspectRank | None),
+        "gpu_hours_lost": round(row.gpu_count * max((row.resolved_at or now) - row.since, 0) / 3600, 4),
+    }

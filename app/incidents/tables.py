@@ -1,0 +1,46 @@
+from sqlalchemy import Column, Double, ForeignKey, Integer, LargeBinary, Table
+
+from wavewatch.app.core.schema import Id, Words, metadata, serial
+
+# An incident holds its own copy of the evidence, since pulses and jobs expire before it does.
+incidents = Table(
+    "incidents",
+    metadata,
+    serial(),
+    Column("subject", Words, nullable=False, index=True),
+    Column("open_subject", Words, unique=True),  # the subject while it is open: one at a time
+    Column("kind", Words, nullable=False),  # job, gpu or node
+    Column("origin", Words, nullable=False),
+    Column("verdict", Words, nullable=False),
+    Column("summary", Words, nullable=False),
+    Column("job_id", Id, index=True),
+    Column("job_name", Words),
+    Column("user", Words),
+    Column("workload", Words, index=True),
+    Column("node", Words, index=True),  # the suspect's
+    Column("gpu", Words),
+    Column("gpu_count", Integer, nullable=False),
+    Column("capture_id", Id),
+    Column("held", Words),
+    Column("since", Double, nullable=False),
+    Column("opened_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("paged_at", Double),
+    Column("resolved_at", Double, index=True),
+    Column("resolution", Words),
+    Column("suspect", LargeBinary, nullable=False),  # JSON
+    Column("evidence", LargeBinary, nullable=False),  # JSON
+    Column("ranks", LargeBinary, nullable=False),  # JSON, compressed with zstd
+    sqlite_autoincrement=True,
+)
+
+incident_log = Table(
+    "incident_log",
+    metadata,
+    serial(),
+    Column("incident_id", Id, ForeignKey("incidents.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("kind", Words, nullable=False),
+    Column("text", Words, nullable=False),
+    sqlite_autoincrement=True,
+)

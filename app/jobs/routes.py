@@ -1,0 +1,27 @@
+from fastapi import APIRouter
+
+from wavewatch.app.access.callers import Viewer
+from wavewatch.app.core.context import Current
+from wavewatch.app.core.listing import Listing, Number, Paged
+from wavewatch.app.jobs import service
+
+router = APIRouter(tags=["jobs"])
+
+
+@router.get("/jobs")
+def list_jobs(
+    context: Current,
+    _: Viewer,
+    window: Paged,
+    name: str | None = None,
+    user: str | None = None,
+    running: bool | None = None,
+) -> Listing[service.JobSummary]:
+    """Newest first. A process that is in no job counts as a job of one rank."""
+    return service.list_jobs(context, window, name, user, running)
+
+
+@router.get("/jobs/{job_id}")
+def get_job(context: Current, _: Viewer, job_id: Number) -> service.JobDetail:
+    """The job with its ranks as they are now."""
+    return service.get_job(context, job_id)

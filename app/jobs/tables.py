@@ -1,0 +1,31 @@
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, LargeBinary, Table, UniqueConstraint
+
+from wavewatch.app.core.schema import Id, Words, metadata, serial
+
+jobs = Table(
+    "jobs",
+    metadata,
+    serial(),
+    Column("key", Words, nullable=False, unique=True),  # a digest; a rerun under one name has the same
+    Column("name", Words, nullable=False),
+    Column("user", Words),
+    Column("workload", Words),
+    Column("origin", Words, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double, index=True),
+)
+
+ranks = Table(
+    "ranks",
+    metadata,
+    serial(),
+    Column("job_id", Id, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False),
+    Column("node_id", Id, ForeignKey("nodes.id"), nullable=False),
+    Column("process_key", Words, nullable=False),  # boot, pid and start time
+    Column("rank", BigInteger),
+    Column("process", LargeBinary, nullable=False),  # JSON, as first seen
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),
+    UniqueConstraint("job_id", "node_id", "process_key"),
+    Index(None, "node_id", "ended_at"),
+)

@@ -1,0 +1,53 @@
+"""Enrols nodes, and takes their inventories."""
+
+import msgspec
+from sqlalchemy import delete, select, update
+
+from wavewatch.app.access.service import Caller, create_token
+from wavewatch.app.access.tables import tokens
+from wavewatch.app.audit import service as audit
+from wavewatch.app.core.context import Context
+from wavewatch.app.core.errors import Invalid
+from wavewatch.app.core.schema import upsert
+from wavewatch.app.nodes.tables import gpus, nodes
+from wavewatch.model.messages import InventoryMessage
+
+
+def enrol(context: Context, caller: Caller, name: str) -> str:
+    """A credential that can write this node alone. It replaces the node's earlier one."""
+    now = context.now()
+    with context.database.write() as db:
+        db.execute(upsert(db, nodes).values(name=name, enrolled_at=now).on_conflict_do_nothing())
+        node_id = db.scalar(select(nodes.c.id).where(nodes.c.name == name))
+        again = db.execute(delete(tokens).where(tokens.c.node_id == node_id)).rowcount
+        audit.note(
+            db, now, caller.name, "node.enrolled", name + (", replacing its credential" if again else "")
+        )
+        return create_token(db, now, "node", name, "node", node_id=node_id)
+
+
+def store_inventory(context: Context, node_id: int, message: InventoryMessage) -> None:
+    if not all(0 <= gpu.index < 2**16 for gpu in message.inventory.gpus):
+        raise Invalid("a GPU's index is from 0 to 65535")
+    facts = {
+        "boot": message.boot,
+        "origin": message.origin,
+        "consent": message.consent,
+        "labels": msgspec.json.encode(message.labels),
+        "inventory": msgspec.json.encode(message.inventory),
+    }
+    with context.database.write() as db:
+        name = db.execute(
+            update(nodes).where(nodes.c.id == node_id).values(facts).returning(nodes.c.name)
+        ).one()[0]
+        db.execute(update(gpus).where(gpus.c.node_id == node_id).values(present=False))
+        for gpu in message.inventory.gpus:
+            known = {
+                "pci_address": gpu.pci_address,
+                "index": gpu.index,
+                "vendor": gpu.vendor,
+                "model": gpu.model,
+                "present": True,
+            }
+            new = upsert(db, gpus).values(node_id=node_id, identity=gpu.identity(name), **known)
+            db.execute(new.on_conflict_do_update(index_elements=["node_id", "identity"], set_=known))

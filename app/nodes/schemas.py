@@ -1,0 +1,47 @@
+"""Nodes and GPUs as the API and the pages show them."""
+
+from wavewatch.model.common import Origin, Vendor, record
+from wavewatch.model.messages import Consent
+from wavewatch.model.processes import Process
+from wavewatch.model.pulse import Gauges, GpuReading, Pulse
+from wavewatch.model.topology import Gpu, Inventory
+
+
+@record
+class NodeSummary:
+    name: str
+    origin: Origin | None
+    consent: Consent | None
+    labels: dict[str, str]
+    gpu_count: int
+    last_pulse_at: float | None
+    stale: bool
+
+
+@record
+class NodeDetail(NodeSummary):
+    inventory: Inventory | None
+    pulse: Pulse | None
+
+
+@record
+class GpuSummary:
+    id: str  # the UUID, or NODE@PCI-ADDRESS
+    node: str
+    index: int
+    pci_address: str
+    vendor: Vendor
+    model: str | None
+    origin: Origin | None
+    state: str  # an activity, or "silent"; of a partitioned GPU, its most worrying partition's
+    stalled_s: float
+    gauges: Gauges | None
+    last_pulse_at: float | None
+
+
+@record
+class GpuDetail(GpuSummary):
+    facts: Gpu | None
+    consent: Consent | None
+    readings: tuple[GpuReading, ...]  # the card, then its partitions
+    processes: tuple[Process, ...]

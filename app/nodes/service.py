@@ -1,0 +1,130 @@
+"""Looks nodes and GPUs up."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, func, select
+
+from wavewatch.app.core.context import Context
+from wavewatch.app.core.errors import NotFound
+from wavewatch.app.core.listing import Listing, Window, matching, page
+from wavewatch.app.core.schema import Row
+from wavewatch.app.nodes.schemas import GpuDetail, GpuSummary, NodeDetail, NodeSummary
+from wavewatch.app.nodes.tables import gpus, nodes
+from wavewatch.model.pulse import GpuReading
+from wavewatch.model.topology import Inventory
+
+_WORRYING_FIRST = ("lost", "unresponsive", "stalled", "working", "kernels-end", "idle", "asleep", "unknown")
+_GPU_COUNT = select(func.count()).where(gpus.c.node_id == nodes.c.id, gpus.c.present).scalar_subquery()
+_NODES = select(
+    nodes.c.id, nodes.c.name, nodes.c.origin, nodes.c.consent, nodes.c.labels, _GPU_COUNT.label("gpu_count")
+)
+_GPUS = select(gpus, nodes.c.name, nodes.c.origin, nodes.c.consent).join_from(gpus, nodes)
+
+
+def list_nodes(context: Context, window: Window) -> Listing[NodeSummary]:
+    context.latest.refresh()
+    with context.database.read() as db:
+        return page(
+            db, _NODES, nodes.c.id, window, lambda r: NodeSummary(**_node(context, r)), newest_first=False
+        )
+
+
+def find_node(db: Connection, name: str) -> Row:
+    row = db.execute(_NODES.add_columns(nodes.c.inventory).where(nodes.c.name == name)).first()
+    if row is None:
+        raise NotFound(f"there is no node {name}")
+    return row
+
+
+def get_node(context: Context, name: str) -> NodeDetail:
+    context.latest.refresh()
+    with context.database.read() as db:
+        row = find_node(db, name)
+    heard = context.latest.get(row.id)
+    pulse = heard.message().pulse if heard else None
+    return NodeDetail(**_node(context, row), inventory=inventory_of(row), pulse=pulse)
+
+
+def list_gpus(
+    context: Context, window: Window, node: str | None = None, vendor: str | None = None
+) -> Listing[GpuSummary]:
+    context.latest.refresh()
+    query = matching(_GPUS.where(gpus.c.present), (nodes.c.name, node), (gpus.c.vendor, vendor))
+    with context.database.read() as db:
+        return page(
+            db, query, gpus.c.id, window, lambda r: GpuSummary(**_gpu(context, r)), newest_first=False
+        )
+
+
+def find_gpu(db: Connection, identity: str) -> Row:
+    """A card that has moved to another node is found there."""
+    query = _GPUS.add_columns(nodes.c.inventory).where(gpus.c.identity == identity)
+    row = db.execute(query.order_by(gpus.c.present.desc(), gpus.c.id.desc())).first()
+    if row is None:
+        raise NotFound(f"there is no GPU {identity}")
+    return row
+
+
+def get_gpu(context: Context, identity: str) -> GpuDetail:
+    context.latest.refresh()
+    with context.database.read() as db:
+        row = find_gpu(db, identity)
+    heard, inventory, readings = context.latest.get(row.node_id), inventory_of(row), _readings(context, row)
+    pids = {use.pid for reading in readings for use in reading.uses}
+    return GpuDetail(
+        **_gpu(context, row),
+        facts=next(
+            (gpu for gpu in (inventory or Inventory()).gpus if gpu.identity(row.name) == identity), None
+        ),
+        consent=row.consent,
+        readings=readings,
+        processes=tuple(each for each in heard.message().pulse.processes if each.pid in pids)
+        if heard
+        else (),
+    )
+
+
+def inventory_of(row: Row) -> Inventory | None:
+    return msgspec.json.decode(row.inventory, type=Inventory) if row.inventory else None
+
+
+def card_state(readings: Sequence[GpuReading]) -> str:
+    return min((reading.activity for reading in readings), key=_WORRYING_FIRST.index, default="unknown")
+
+
+def _node(context: Context, row: Row) -> dict[str, Any]:
+    heard = context.latest.get(row.id)
+    return {
+        "name": row.name,
+        "origin": row.origin,
+        "consent": row.consent,
+        "labels": msgspec.json.decode(row.labels or b"{}"),
+        "gpu_count": row.gpu_count,
+        "last_pulse_at": heard and heard.at,
+        "stale": heard is None or heard.is_stale(context.now()),
+    }
+
+
+def _readings(context: Context, row: Row) -> tuple[GpuReading, ...]:
+    heard = context.latest.get(row.node_id)
+    everything = heard.message().pulse.gpus if heard and row.present else ()
+    return tuple(reading for reading in everything if reading.pci_address == row.pci_address)
+
+
+def _gpu(context: Context, row: Row) -> dict[str, Any]:
+    heard, readings = context.latest.get(row.node_id), _readings(context, row)
+    return {
+        "id": row.identity,
+        "node": row.name,
+        "index": row.index,
+        "pci_address": row.pci_address,
+        "vendor": row.vendor,
+        "model": row.model,
+        "origin": row.origin,
+        "state": "silent" if heard and heard.is_stale(context.now()) else card_state(readings),
+        "stalled_s": max((reading.stalled_s for reading in readings), default=0),
+        "gauges": readings[0].gauges if readings else None,
+        "last_pulse_at": heard and heard.at,
+    }

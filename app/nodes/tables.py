@@ -1,0 +1,33 @@
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, LargeBinary, Table, UniqueConstraint
+
+from wavewatch.app.core.schema import Id, Words, metadata, serial
+
+nodes = Table(
+    "nodes",
+    metadata,
+    serial(),
+    Column("name", Words, nullable=False, unique=True),
+    Column("enrolled_at", Double, nullable=False),
+    Column("boot", Words),
+    Column("origin", Words),
+    Column("consent", Words),
+    Column("labels", LargeBinary),  # JSON
+    Column("inventory", LargeBinary),  # JSON
+    # Saved when a node falls silent, since its rows in `pulses` expire.
+    Column("last_pulse", LargeBinary),
+    Column("last_pulse_at", Double),
+)
+
+gpus = Table(
+    "gpus",
+    metadata,
+    serial(),
+    Column("node_id", Id, ForeignKey("nodes.id"), nullable=False),
+    Column("identity", Words, nullable=False, index=True),
+    Column("pci_address", Words, nullable=False),
+    Column("index", Integer, nullable=False),
+    Column("vendor", Words, nullable=False),
+    Column("model", Words),
+    Column("present", Boolean, nullable=False),  # in the node's latest inventory
+    UniqueConstraint("node_id", "identity"),
+)

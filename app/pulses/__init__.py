@@ -1,0 +1,1 @@
+"""Takes pulses in, and knows each node's latest."""

@@ -1,0 +1,249 @@
+"""Creates the first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "audit",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_audit")),
+    )
+    op.create_table(
+        "incidents",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("open_subject", sa.Text()),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("job_id", ID),
+        sa.Column("job_name", sa.Text()),
+        sa.Column("user", sa.Text()),
+        sa.Column("workload", sa.Text()),
+        sa.Column("node", sa.Text()),
+        sa.Column("gpu", sa.Text()),
+        sa.Column("gpu_count", sa.Integer(), nullable=False),
+        sa.Column("capture_id", ID),
+        sa.Column("held", sa.Text()),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("opened_at", sa.Double(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.Column("paged_at", sa.Double()),
+        sa.Column("resolved_at", sa.Double()),
+        sa.Column("resolution", sa.Text()),
+        sa.Column("suspect", sa.LargeBinary(), nullable=False),
+        sa.Column("evidence", sa.LargeBinary(), nullable=False),
+        sa.Column("ranks", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_incidents")),
+        sa.UniqueConstraint("open_subject", name=op.f("uq_incidents_open_subject")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_incidents_job_id"), "incidents", ["job_id"])
+    op.create_index(op.f("ix_incidents_node"), "incidents", ["node"])
+    op.create_index(op.f("ix_incidents_resolved_at"), "incidents", ["resolved_at"])
+    op.create_index(op.f("ix_incidents_subject"), "incidents", ["subject"])
+    op.create_index(op.f("ix_incidents_workload"), "incidents", ["workload"])
+    op.create_table(
+        "jobs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text()),
+        sa.Column("workload", sa.Text()),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.Double()),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
+        sa.UniqueConstraint("key", name=op.f("uq_jobs_key")),
+    )
+    op.create_index(op.f("ix_jobs_ended_at"), "jobs", ["ended_at"])
+    op.create_table(
+        "nodes",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("enrolled_at", sa.Double(), nullable=False),
+        sa.Column("boot", sa.Text()),
+        sa.Column("origin", sa.Text()),
+        sa.Column("consent", sa.Text()),
+        sa.Column("labels", sa.LargeBinary()),
+        sa.Column("inventory", sa.LargeBinary()),
+        sa.Column("last_pulse", sa.LargeBinary()),
+        sa.Column("last_pulse_at", sa.Double()),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
+        sa.UniqueConstraint("name", name=op.f("uq_nodes_name")),
+    )
+    op.create_table(
+        "pulses",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("slot", sa.BigInteger(), nullable=False),
+        sa.Column("node_id", ID, nullable=False),
+        sa.Column("sent_ms", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pulses")),
+        sa.UniqueConstraint("slot", "node_id", "sent_ms", name=op.f("uq_pulses_slot_node_id_sent_ms")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "work",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("task", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("leased_until", sa.Double(), nullable=False),
+        sa.Column("requests", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_work")),
+        sa.UniqueConstraint("task", "key", name=op.f("uq_work_task_key")),
+    )
+    op.create_index(op.f("ix_work_due_at"), "work", ["due_at"])
+    op.create_table(
+        "captures",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("node_id", ID),
+        sa.Column("job_id", ID),
+        sa.Column("incident_id", ID),
+        sa.Column("process_key", sa.Text()),
+        sa.Column("process", sa.LargeBinary()),
+        sa.Column("pid", sa.BigInteger()),
+        sa.Column("automatic", sa.Boolean(), nullable=False),
+        sa.Column("requested_by", sa.Text(), nullable=False),
+        sa.Column("requested_at", sa.Double(), nullable=False),
+        sa.Column("finished_at", sa.Double()),
+        sa.Column("duration_s", sa.Double()),
+        sa.Column("failure", sa.Text()),
+        sa.Column("attached", sa.Boolean()),
+        sa.Column("counters_busy", sa.Boolean()),
+        sa.Column("verdict", sa.Text()),
+        sa.Column("summary", sa.Text()),
+        sa.Column("kernel", sa.Text()),
+        sa.Column("diagnosis", sa.LargeBinary()),
+        sa.Column("findings", sa.LargeBinary()),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_captures_node_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_captures")),
+        sa.UniqueConstraint("key", name=op.f("uq_captures_key")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_captures_incident_id"), "captures", ["incident_id"])
+    op.create_index(op.f("ix_captures_job_id"), "captures", ["job_id"])
+    op.create_index(op.f("ix_captures_node_id"), "captures", ["node_id"])
+    op.create_index(op.f("ix_captures_state"), "captures", ["state"])
+    op.create_table(
+        "deliveries",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("incident_id", ID),
+        sa.Column("message", sa.LargeBinary(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("error", sa.Text()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("finished_at", sa.Double()),
+        sa.ForeignKeyConstraint(
+            ["incident_id"], ["incidents.id"], name=op.f("fk_deliveries_incident_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_deliveries")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_deliveries_channel_state"), "deliveries", ["channel", "state"])
+    op.create_index(op.f("ix_deliveries_incident_id"), "deliveries", ["incident_id"])
+    op.create_table(
+        "events",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("node_id", ID, nullable=False),
+        sa.Column("message_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("severity", sa.Text(), nullable=False),
+        sa.Column("pci_address", sa.Text()),
+        sa.Column("event", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_events_node_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_events")),
+        sa.UniqueConstraint(
+            "node_id", "message_id", "position", name=op.f("uq_events_node_id_message_id_position")
+        ),
+    )
+    op.create_index(op.f("ix_events_node_id_at"), "events", ["node_id", "at"])
+    op.create_table(
+        "gpus",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("node_id", ID, nullable=False),
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("pci_address", sa.Text(), nullable=False),
+        sa.Column("index", sa.Integer(), nullable=False),
+        sa.Column("vendor", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text()),
+        sa.Column("present", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_gpus_node_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_gpus")),
+        sa.UniqueConstraint("node_id", "identity", name=op.f("uq_gpus_node_id_identity")),
+    )
+    op.create_index(op.f("ix_gpus_identity"), "gpus", ["identity"])
+    op.create_table(
+        "incident_log",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("incident_id", ID, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["incident_id"], ["incidents.id"], name=op.f("fk_incident_log_incident_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_incident_log")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_incident_log_incident_id"), "incident_log", ["incident_id"])
+    op.create_table(
+        "ranks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("node_id", ID, nullable=False),
+        sa.Column("process_key", sa.Text(), nullable=False),
+        sa.Column("rank", sa.BigInteger()),
+        sa.Column("process", sa.LargeBinary(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.Double()),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_ranks_job_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_ranks_node_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ranks")),
+        sa.UniqueConstraint(
+            "job_id", "node_id", "process_key", name=op.f("uq_ranks_job_id_node_id_process_key")
+        ),
+    )
+    op.create_index(op.f("ix_ranks_node_id_ended_at"), "ranks", ["node_id", "ended_at"])
+    op.create_table(
+        "tokens",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("node_id", ID),
+        sa.Column("parent_id", ID),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double()),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_tokens_node_id")),
+        sa.ForeignKeyConstraint(
+            ["parent_id"], ["tokens.id"], name=op.f("fk_tokens_parent_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
+        sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
+    )
+    op.create_index(op.f("ix_tokens_node_id"), "tokens", ["node_id"])
+    op.create_index(op.f("ix_tokens_parent_id"), "tokens", ["parent_id"])

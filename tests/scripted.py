@@ -1,0 +1,113 @@
+"""Made-up nodes, whose GPUs do what the test says. The agent's code, HTTP and the server are real."""
+
+import json
+import time
+
+import msgspec
+
+from wavewatch.agents.hardware import Hardware
+from wavewatch.agents.node import Node
+from wavewatch.formats.packing import pack
+from wavewatch.model.messages import CaptureMessage, EventsMessage, InventoryMessage, PulseMessage
+from wavewatch.model.processes import Process
+from wavewatch.model.pulse import Gauges, GpuReading, GpuUse
+from wavewatch.model.topology import Gpu, Inventory
+
+INTERVAL = 10
+
+
+class ScriptedNode:
+    """Slot N is GPU N, with `activity[N]` and with `processes[N]` on it, if that is not None."""
+
+    name, origin = "scripted", "simulated"
+
+    def __init__(self, server, node_name, processes, consent="on-request", labels=None):
+        self.server, self.node_name, self.processes = server, node_name, list(processes)
+        self.activity = ["working"] * len(self.processes)
+        self.clock_error = 0
+        self.requests = []
+        self.silent = False
+        self._gpus = tuple(
+            Gpu(vendor="nvidia", index=n, pci_address=f"0000:{n + 1:02x}:00.0", uuid=f"GPU-{node_name}-{n}")
+            for n in range(len(self.processes))
+        )
+        hardware = Hardware({self.name: lambda: self}, Inventory(origin=self.origin))
+        hardware.refresh(30)
+        self._node = Node("boot", hardware, self)
+        enrolled = server.call("POST", "agent/enrol", server.token("agent"), json={"node": node_name})
+        self.token = enrolled.json()["token"]
+        inventory = InventoryMessage(
+            **self.header(), inventory=hardware.inventory, consent=consent, labels=labels or {}
+        )
+        self.push("inventory", inventory)
+
+    def inventory(self):
+        return Inventory(origin=self.origin, gpus=self._gpus)
+
+    def read(self, gpu, now):
+        process = self.processes[gpu.index]
+        return [
+            GpuReading(
+                pci_address=gpu.pci_address,
+                activity=self.activity[gpu.index],
+                gauges=Gauges(utilization_percent=0 if self.activity[gpu.index] == "idle" else 100),
+                uses=(GpuUse(pid=process.pid, memory_bytes=2**30),) if process else (),
+            )
+        ]
+
+    def events(self):
+        return ()
+
+    def describe(self, pids, now):
+        return {process.pid: process for process in self.processes if process}
+
+    def header(self):
+        at = self.server.context.now() + self.clock_error
+        return {"id": f"m{time.monotonic_ns()}", "at": at, "boot": "boot", "origin": self.origin}
+
+    def push(self, kind, message):
+        response = self.server.call("POST", f"agent/{kind}", self.token, content=msgspec.json.encode(message))
+        assert response.status_code == 200, response.text
+        return json.loads(response.content)
+
+    def next_pulse(self):
+        return PulseMessage(**self.header(), pulse=self._node.pulse(self.server.context.now(), INTERVAL))
+
+    def pulse(self):
+        message = self.next_pulse()
+        if not self.silent:
+            self.requests = self.push("pulse", message)["requests"]
+            self.report(*self._node.take_events())
+
+    def report(self, *events):
+        if events:
+            self.push("events", EventsMessage(**self.header(), events=events))
+
+    def answer(self, pid, findings=None, failure=None):
+        """Answers the waiting request to capture `pid`."""
+        waiting = self.server.call("GET", "agent/requests", self.token).json()["requests"]
+        (request,) = [each for each in waiting if each["pid"] == pid]
+        outcome = {"findings": pack(findings)} if findings else {"failure": failure}
+        self.push("capture", CaptureMessage(**self.header(), request=request["id"], **outcome))
+        self.server.work()
+
+
+def job(size, name="4410", **facts):
+    """The ranks of one job. Rank N has pid 100 + N."""
+    same = {
+        "job": name,
+        "job_name": name,
+        "world_size": size,
+        "workload": f"workload-{name}",
+        "start_ticks": 1,
+    }
+    return [Process(pid=100 + rank, rank=rank, program="python", **same | facts) for rank in range(size)]
+
+
+def run(server, nodes, seconds):
+    """Moves the clock on, with a pulse from each node, and the server's work, at every interval."""
+    for _ in range(seconds // INTERVAL):
+        server.now += INTERVAL
+        for node in nodes:
+            node.pulse()
+        server.work()

@@ -1,0 +1,69 @@
+"""The real server on a real port, in the test's own process."""
+
+import threading
+import time
+
+import httpx2
+
+from wavewatch.app.access.service import create_token
+from wavewatch.app.core.context import Context
+from wavewatch.app.core.serving import listen, local_url, make_server
+from wavewatch.app.core.settings import Settings
+from wavewatch.app.core.web import build_app
+from wavewatch.app.work.runner import run_due
+
+START = 1_800_000_000.0
+
+
+def eventually(check, timeout=60):
+    """Waits until `check` gives something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    """Its clock stands at `now`, and its work waits for `work()`. With `live`, both run by themselves."""
+
+    def __init__(self, data, live=False, now=START, port=0, **settings):
+        self.now, self._live = now, live
+        self._listener = listen("127.0.0.1", port)
+        self.url = local_url(self._listener)
+        clock = time.time if live else lambda: self.now
+        self.context = Context(Settings(data=data, public_url=self.url, **settings), clock)
+
+    def __enter__(self):
+        self._uvicorn = make_server(build_app(self.context, background=self._live))
+        self._thread = threading.Thread(target=self._uvicorn.run, args=([self._listener],), daemon=True)
+        self._thread.start()
+        eventually(lambda: self._uvicorn.started)
+        self.http = httpx2.Client(base_url=self.url, verify=False, trust_env=False, timeout=60)
+        self.admin = self.token("admin")
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self._uvicorn.should_exit = True
+        self._thread.join()
+        self.context.database.engine.dispose()
+
+    def token(self, role, **options):
+        with self.context.database.write() as db:
+            return create_token(db, self.context.now(), role, role, **options)
+
+    def work(self):
+        run_due(self.context)
+
+    def call(self, method, path, token=None, **options):
+        headers = {"Authorization": f"Bearer {token or self.admin}"}
+        return self.http.request(method, f"/api/v1/{path}", headers=headers, **options)
+
+    def get(self, path, **parameters):
+        response = self.call("GET", path, params=parameters)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def items(self, path, **parameters):
+        return self.get(path, **parameters)["items"]

@@ -1,0 +1,98 @@
+"""Take the agents' pushes, and serve the pages and the API."""
+
+import socket
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wavewatch.cli.options import Options, UsageError, number, seconds
+
+if TYPE_CHECKING:
+    from wavewatch.app.core.context import Context
+
+
+def add_options(options: Options) -> None:
+    add_database_options(options)
+    options.value("--host", "ADDRESS", "where to listen; 0.0.0.0 lets other nodes in", "127.0.0.1")
+    options.value("--port", "N", "the port; 0 takes a free one", 8470, number(0, 65535, int))
+    options.value("--public-url", "URL", "this server's address in links")
+    options.listed("--webhook", "URL", "where to post an incident when it pages, and when it resolves")
+    options.value("--webhook-secret", "SECRET", "signs those posts")
+    options.listed("--collective", "PATTERN", "one more kernel name that waits for a peer by design")
+    options.value(
+        "--suspect-after", "SECONDS", "a stall this long opens an incident", 30, number(0.1, 86_400)
+    )
+    options.value("--page-after", "SECONDS", "a stall this long pages, even with no capture", 300, seconds)
+    options.value("--rules", "FILE", "rules and silences that are kept in a file", kind=Path)
+    options.value("--keep-metrics-days", "DAYS", "how long gauges are kept", 7, number(0.05, 90))
+
+
+def add_database_options(options: Options) -> None:
+    options.data()
+    options.value("--database-url", "URL", "PostgreSQL, in place of SQLite in the data folder")
+
+
+def open_context(arguments: Namespace, **settings: Any) -> "Context":
+    import logging
+
+    from alembic.util import CommandError
+    from pydantic import ValidationError
+    from sqlalchemy.exc import SQLAlchemyError
+
+    from wavewatch.app.core.context import Context
+    from wavewatch.app.core.settings import Settings
+
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+    try:
+        return Context(Settings(data=arguments.data, database_url=arguments.database_url, **settings))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"--{str(first['loc'][0]).replace('_', '-')}: {first['msg']}") from error
+    except CommandError as error:
+        raise UsageError(f"the database was written by a newer wavewatch: {error}") from error
+    except (OSError, SQLAlchemyError) as error:
+        raise UsageError(f"cannot open the database: {getattr(error, 'orig', error)}") from error
+
+
+def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
+    from wavewatch.app.core.serving import listen, local_url
+    from wavewatch.diagnosis.collectives import COLLECTIVES
+    from wavewatch.diagnosis.timings import Timings
+
+    try:
+        listener = listen(arguments.host, arguments.port)
+    except OSError as error:
+        raise UsageError(
+            f"cannot listen on {arguments.host}, port {arguments.port}: {error.strerror}"
+        ) from error
+    context = open_context(
+        arguments,
+        public_url=(arguments.public_url or local_url(listener)).rstrip("/"),
+        webhook=arguments.webhook,
+        webhook_secret=arguments.webhook_secret,
+        collectives=(*COLLECTIVES, *arguments.collective),
+        timings=Timings(suspect_after_s=arguments.suspect_after, page_after_s=arguments.page_after),
+        rules=arguments.rules,
+        keep_metrics_days=arguments.keep_metrics_days,
+    )
+    return context, listener
+
+
+def serve(context: "Context", listener: socket.socket) -> int:
+    import signal
+
+    from wavewatch.app.access.service import sign_in_link
+    from wavewatch.app.core.serving import make_server
+    from wavewatch.app.core.web import build_app
+
+    server = make_server(build_app(context))
+    print(f"Sign in, once, at {sign_in_link(context)}", flush=True)
+    # uvicorn raises the signal again when it has shut down, which must not cut the caller's clean-up short.
+    for sign in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(sign, server.handle_exit)
+    server.run([listener])
+    return 0
+
+
+def run(arguments: Namespace) -> int:
+    return serve(*prepare(arguments))

@@ -1,0 +1,50 @@
+"""A job's ranks side by side, and what they add up to."""
+
+from typing import Literal
+
+from wavewatch.model.common import record
+from wavewatch.model.processes import Process
+from wavewatch.model.verdicts import Verdict
+
+RankState = Literal["working", "stalled", "idle", "unknown", "lost", "silent", "exited"]
+JobVerdict = Literal["faulted", "stuck", "waiting", "polling", "suspected", "idle"]
+
+
+@record
+class RankCapture:
+    id: str
+    age_s: float
+    verdict: Verdict | None  # None: the capture failed
+    summary: str
+    kernel: str | None = None
+
+
+@record
+class Rank:
+    node: str
+    process: Process
+    state: RankState
+    still_s: float = 0  # how long it has been in that state, if stalled, idle, silent or exited
+    gpu: str | None = None
+    gpu_index: int | None = None
+    gpu_count: int = 1
+    holds_memory: bool = True
+    evidence: str | None = None
+    footprint: str | None = None  # what its resident kernel takes of the chip; alike for ranks in one kernel
+    capture: RankCapture | None = None  # the latest
+
+    @property
+    def label(self) -> str:
+        process = self.process
+        who = f"pid {process.pid}" if process.rank is None else f"rank {process.rank}"
+        return f"{who} ({self.node}{'' if self.gpu_index is None else f', GPU {self.gpu_index}'})"
+
+
+@record
+class JobJudgement:
+    verdict: JobVerdict
+    still_s: float
+    summary: str
+    evidence: tuple[str, ...]
+    suspect: int | None = None  # an index into the ranks
+    capture: str | None = None  # the one that the summary quotes
