@@ -21,7 +21,8 @@ mode, seconds = sys.argv[1], float(sys.argv[2])
 done = threading.Event()
 signal.signal(signal.SIGTERM, lambda *_: done.set())
 if mode.startswith("rank"):
-    os.environ.update(NCCL_HOSTID=mode, NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1", NCCL_RAS_ENABLE="0")
+    os.environ.update(NCCL_HOSTID=mode, NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    os.environ.setdefault("NCCL_RAS_ENABLE", "0")
 
 import itertools
 
@@ -54,7 +55,8 @@ if mode == "train":
         step()
         times.append(time.time())
     gaps = sorted(b - a for a, b in itertools.pairwise(times))
-    print(f"steps {len(gaps)}, median {gaps[len(gaps) // 2] * 1e3:.2f} ms, longest {gaps[-1]:.3f} s")
+    mean, median = sum(gaps) / len(gaps) * 1e3, gaps[len(gaps) // 2] * 1e3
+    print(f"steps {len(gaps)}, mean {mean:.3f} ms, median {median:.3f} ms, longest {gaps[-1]:.3f} s")
 elif mode == "triton":
     import triton
     import triton.language as tl
@@ -80,7 +82,8 @@ else:
     import torch.distributed as dist
 
     rank = int(mode[-1])
-    dist.init_process_group("nccl", init_method="file:///tmp/torch_workloads.store", rank=rank, world_size=2)
+    store = os.environ.get("STORE", "/tmp/torch_workloads.store")
+    dist.init_process_group("nccl", init_method=f"file://{store}", rank=rank, world_size=2)
     gradient = torch.ones(1 << 22, device="cuda")
     dist.all_reduce(gradient)
     torch.cuda.synchronize()

@@ -35,6 +35,8 @@ def add_database_options(options: Options) -> None:
 def open_context(arguments: Namespace, **settings: Any) -> "Context":
     import logging
 
+    logging.getLogger("alembic").setLevel(logging.WARNING)  # it logs while it is imported
+
     from alembic.util import CommandError
     from pydantic import ValidationError
     from sqlalchemy.exc import SQLAlchemyError
@@ -42,7 +44,6 @@ def open_context(arguments: Namespace, **settings: Any) -> "Context":
     from wavewatch.app.core.context import Context
     from wavewatch.app.core.settings import Settings
 
-    logging.getLogger("alembic").setLevel(logging.WARNING)
     try:
         return Context(Settings(data=arguments.data, database_url=arguments.database_url, **settings))
     except ValidationError as error:

@@ -1,0 +1,1 @@
+"""Runs wavewatch against real hangs and healthy jobs, on the first NVIDIA GPU of this machine."""
