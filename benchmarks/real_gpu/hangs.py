@@ -68,7 +68,7 @@ def nccl(workloads: Workloads) -> Iterator[Result]:
         captures = [product.call(f"captures/{each['id']}") for each in product.items("captures")]
         for rank in ranks:
             rank.release()
-        clean = all([rank.finish() for rank in ranks])
+        clean = sum(rank.finish() for rank in ranks) == len(ranks)
         verdicts = {each["process"]["rank"]: each["verdict"] or each["failure"] for each in captures}
         suspects = [(each["suspect"] or {}).get("rank") for each in incidents]
         yield (
