@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from wavewatch.diagnosis.collectives import COLLECTIVES, find_collective
 from wavewatch.diagnosis.dispatches import DispatchCase
+from wavewatch.diagnosis.queues import judge_queues, outcome_of_queues
 from wavewatch.diagnosis.wording import capitalised, count
 from wavewatch.model.events import Event
 from wavewatch.model.findings import Findings, Series
@@ -31,10 +32,10 @@ def diagnose(
     for index, series in enumerate(findings.series):
         judged = [case.judge(collectives, counters_busy) for case in cases(series)]
         judged.sort(key=lambda each: WORST_FIRST.index(each.verdict))
-        judged_queues: list[QueueGroupDiagnosis] = []
+        judged_queues = judge_queues(series.looks, judged)
         processes.append(_judge_process(series, judged, judged_queues))
         dispatches += [replace(each, process=index) for each in judged]
-        queues += judged_queues
+        queues += [replace(each, process=index) for each in judged_queues]
     in_collective = {each.process for each in dispatches if find_collective([each.kernel], collectives)}
     in_collective |= {each.process for each in dispatches if each.verdict == "waiting"}
     processes = _mark_odd_process(processes, in_collective)
@@ -64,8 +65,9 @@ def _judge_process(
 ) -> ProcessDiagnosis:
     last = series.looks[-1]
     outcomes: list[tuple[Verdict, str]] = [(each.verdict, each.summary) for each in dispatches]
-    outcomes += [(each.verdict, each.summary) for each in queues]
     outcomes += [("faulted", f"The GPU has faulted: {e}.") for d in last.devices for e in d.exceptions]
+    if last.waves_unseen and not dispatches:  # waves say more than the queues that they came through
+        outcomes += outcome_of_queues(last, queues)
     if not outcomes:
         if last.waves_unseen or last.cut:
             why = last.waves_unseen or "the file is cut"

@@ -3,6 +3,8 @@
 from wavewatch.model.common import record, require
 
 MAX_POSITION = 63
+STATE_UNREAD = "unread"  # the source ends before the queue's flags
+STATE_DUMPED = "dumped"  # the driver wrote a coredump because of this queue
 
 
 @record
@@ -23,7 +25,11 @@ class Queue:
     ring_bytes: int | None = None
     priority: str | None = None
     long_running: bool | None = None
-    states: tuple[str, ...] = ()
+    states: tuple[str, ...] = ()  # the driver's flags in words, or STATE_UNREAD; and STATE_DUMPED
+    context: str | None = None  # ids are reused at once: another context is another queue
+    on_hardware: bool | None = None  # True where the driver marks it as running now
+    kernel_owned: bool | None = None  # the driver's own queue, which belongs to no process
+    pid_inferred: bool = False  # the driver names no owner, and only this process fits
 
     def __post_init__(self) -> None:
         in_range = self.position is None or 0 <= self.position <= MAX_POSITION

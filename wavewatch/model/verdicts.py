@@ -72,6 +72,12 @@ class QueueGroupDiagnosis:
     queues: tuple[Queue, ...]
     device: str | None = None
     evidence: tuple[str, ...] = ()
+    process: int = 0  # an index into Diagnosis.processes
+    suspects: tuple[int, ...] = ()  # the ids of the queues that are stuck or have faulted
+    # What a group's members share.
+    engine_mask: int | None = None
+    priority: str | None = None
+    timeslice_us: int | None = None
 
 
 @record

@@ -1,0 +1,1 @@
+"""What Intel's Xe driver prints and answers."""
