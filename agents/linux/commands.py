@@ -71,6 +71,8 @@ def parse_title(title: str) -> Command:
 def parse_command(arguments: Sequence[str], folder: str) -> Command:
     """`folder` is where the command was started."""
     program, *rest = arguments
+    if not rest and re.match(r"[^/ ]*(?:::| )", program):
+        return parse_title(program)
     if not _INTERPRETER.fullmatch(posixpath.basename(program)):
         return Command(_place(program, folder) if "/" in program else program, _subcommand(rest))
     words = iter(rest)

@@ -42,10 +42,14 @@ class ProcessTable:
         }
         return {pid: self._describe(pid, now) for pid in pids}
 
-    def recall(self, pid: int) -> Process | None:
+    def recall(self, pid: int, uptime_s: float | None = None) -> Process | None:
         """A process of the last minutes. One that faults is often gone before its log line is read."""
         sample = self._samples.get(pid)
-        return sample.process if sample else None
+        if sample is None:
+            return None
+        # An old line can name an earlier holder of the pid.
+        later = uptime_s is not None and sample.stat.start_ticks / _TICKS_PER_S > uptime_s + _REMEMBER_S
+        return None if later else sample.process
 
     def _describe(self, pid: int, now: float) -> Process:
         folder = ProcessFolder(self._proc, pid)

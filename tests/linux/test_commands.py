@@ -21,6 +21,7 @@ def run(tmp_path):
     [
         ("python3 torch_workloads.py rank0 60", "python3 torch_workloads.py rank1 60"),
         ("workloads idle 60", "workloads idle 90"),
+        ("VLLM::Worker_TP0", "VLLM::Worker_TP1"),
         ("python3 -u train.py --local-rank=0", "/opt/bin/python3.12 -W ignore ./train.py --local-rank=1"),
         ("python3 /scratch/4410/train.py", "python3 /scratch/4417/train.py"),
         ("python3 -m pkg.train --seed 1", "python3 -umpkg.train --seed 2"),

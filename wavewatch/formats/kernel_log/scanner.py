@@ -1,0 +1,53 @@
+"""Finds the GPU drivers' lines in a kernel log. A driver's tables are loaded at its first line."""
+
+import importlib
+import re
+from collections.abc import Callable
+
+from wavewatch.formats.kernel_log.folding import Folder
+from wavewatch.formats.kernel_log.lines import Stamp, is_kernels, read_stamp, unescaped
+from wavewatch.formats.kernel_log.marks import MARKS, VENDORS
+from wavewatch.formats.kernel_log.notices import Notice
+from wavewatch.model.common import Vendor
+from wavewatch.model.events import Event
+
+_LONGEST_RECORD = 4096
+_LONGEST_PREFIX = 200
+_LONGEST_LINE = 400
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class Scanner:
+    def __init__(self) -> None:
+        self._folder, self._stamp = Folder(), Stamp()
+        self._drivers: dict[tuple[str | None, Vendor], Callable[[str], Notice | None]] = {}
+
+    def feed(self, record: str, stamp: Stamp | None = None) -> bool:
+        """Whether the line told of a fault. Without `stamp`, the time is read from its prefix."""
+        mark = MARKS.search(record, 0, _LONGEST_RECORD)
+        if mark is None:
+            return False
+        prefix = record[: mark.start()][:_LONGEST_PREFIX]
+        if stamp is None and not is_kernels(prefix):
+            return False
+        self._stamp = stamp or read_stamp(prefix) or self._stamp
+        vendor, found = VENDORS[mark.lastgroup or ""], False
+        read, before = self._driver(vendor), record[: mark.start()]
+        for part in unescaped(record[mark.start() : _LONGEST_RECORD]).split("\n"):
+            if notice := read(_plain(part)):
+                self._folder.add(vendor, notice, self._stamp, _plain(before + part)[:_LONGEST_LINE])
+                before, found = "", True
+        return found
+
+    def take(self) -> list[Event]:
+        return self._folder.take()
+
+    def _driver(self, vendor: Vendor) -> Callable[[str], Notice | None]:
+        key = (self._stamp.host, vendor)
+        if key not in self._drivers:
+            self._drivers[key] = importlib.import_module(f"{__package__}.{vendor}").Driver().read
+        return self._drivers[key]
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub("?", " ".join(text.split()))
