@@ -8,6 +8,7 @@ import pytest
 from tests.intel.machine import CARD, link, write
 from tests.intel.texts import judged
 from tests.needs import shared
+from wavewatch.formats.errors import FormatError
 from wavewatch.formats.intel import coredump
 
 pytestmark = pytest.mark.synthetic
@@ -56,6 +57,18 @@ def test_owner(dump, line, program, pid):
     assert (event.program, event.pid) == (program, pid)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("python [184372]", "no process [0]"),
+        ("Timedout job - seqno=791, lrc_seqno=791", "Schedule disable failed to respond"),
+        ("State: 0x241", "State: 0x341"),
+    ],
+)
+def test_a_hang_of_the_driver_or_its_firmware_is_critical(dump, old, new):
+    assert coredump.parse(dump.replace(old, new))[0].event.severity == "critical"
+
+
 def test_a_dump_of_a_closing_queue_pages_nobody(tmp_path, dump):
     result = judged(tmp_path, dump.replace("State: 0x241", "State: 0x289"))
     assert (result.verdict, result.events[0].severity) == ("clear", "info")
@@ -73,6 +86,12 @@ def test_two_dumps_of_one_process_are_two_hangs(tmp_path, dump):
     for result in (judged(tmp_path, dump, later), judged(tmp_path, dump + later)):
         assert [each.queues[0].id for each in result.queues] == [2, 9]
         assert len(result.events) == 2
+
+
+def test_a_file_of_too_many_dumps_is_refused(dump):
+    assert len(coredump.parse(dump * 100)) == 100
+    with pytest.raises(FormatError, match="separate files"):
+        coredump.parse(dump * 101)
 
 
 def leave_dump(machine, number, text):
@@ -94,7 +113,7 @@ def test_each_dump_on_a_node_is_one_event(machine, dump):
     )
     folder = leave_dump(machine, 1, large)
     (event,) = events_of_a_pulse(machine)
-    assert (event.severity, event.pci_address, event.pid) == ("critical", CARD, 184372)
+    assert (event.severity, event.pci_address, event.pid) == ("warning", CARD, 184372)
     assert event.meaning == coredump.parse(dump)[0].event.meaning
     assert events_of_a_pulse(machine) == ()
     assert (folder / "data").read_text() == large
@@ -103,7 +122,7 @@ def test_each_dump_on_a_node_is_one_event(machine, dump):
     assert [event.pid for event in events_of_a_pulse(machine)] == [55]
 
 
-@pytest.mark.parametrize(("age_s", "severity"), [(600, "info"), (-600, "critical")])
+@pytest.mark.parametrize(("age_s", "severity"), [(600, "info"), (-600, "warning")])
 def test_a_restarted_agent_does_not_page_again_for_an_old_dump(machine, dump, age_s, severity):
     leave_dump(machine, 1, dump.replace("1791082001", str(int(time.time()) - age_s)))
     assert [event.severity for event in events_of_a_pulse(machine.start("native"))] == [severity]

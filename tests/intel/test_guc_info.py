@@ -44,6 +44,14 @@ def test_two_reads_in_one_file_are_two_looks(tmp_path, preamble, width):
     assert (result.verdict, result.processes[0].look_count) == ("stuck", 2)
 
 
+def test_a_long_recording_is_judged_by_its_end(tmp_path):
+    result = judged(tmp_path, block(4) * 500 + block(4, **WAITING) * 2)
+    assert (result.verdict, result.notes) == (
+        "stuck",
+        ("look0: only the last 100 of its 502 looks are kept.",),
+    )
+
+
 def test_two_gts_in_one_file_are_one_look(tmp_path):
     both = guc_info(block(1, **WAITING)) + guc_info(block(1, name="vcs", context=0x900000))
     assert judged(tmp_path, both).verdict == "unknown"

@@ -35,7 +35,7 @@ def test_b70_coredump():
     assert only_queue(result, "device", "pid", "on_hardware", "run_ticks") == ("GT 0", 184372, True, None)
     assert only_queue(result, "states") == (["registered", "reset", "banned", "dumped"],)
     (event,) = result["events"]
-    assert (event["severity"], event["pid"], event["program"]) == ("critical", 184372, "python")
+    assert (event["severity"], event["pid"], event["program"]) == ("warning", 184372, "python")
     assert (int(event["at"]), int(event["uptime_s"]), event["pci_address"]) == (1791082001, 14544, None)
     assert "semaphore" in event["meaning"]
 

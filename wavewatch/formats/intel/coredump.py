@@ -4,9 +4,11 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from wavewatch.formats.errors import FormatError
 from wavewatch.formats.intel import guc_info
 from wavewatch.formats.intel.names import WAVES_UNSEEN, architecture, model_name
 from wavewatch.formats.intel.queue_blocks import assemble, fields, number
+from wavewatch.model.common import Severity
 from wavewatch.model.events import Event
 from wavewatch.model.queues import STATE_DUMPED, Queue
 from wavewatch.model.waves import Device, Look
@@ -20,6 +22,7 @@ _GT_HEADING = re.compile(r"\*{4} GT #(\d{1,3}) \*{4}")
 _OWNER = re.compile(r"(.*?)(?: \[(-?\d{1,9})\])?")
 _SECONDS = re.compile(r"\d{1,10}\.\d+")
 _BLOB = re.compile(r"\]\.length: (0x[0-9a-f]{1,16})\s[^!]{0,200}?\]\.data: ?")
+_MOST_DUMPS = 100
 _QUOTED = ("Reason", "kernel", "Process", "PCI ID", "GuC firmware", "GuC version")
 _LAST_COMMANDS = {0x0E: "a wait for a semaphore", 0x7A: "a pipe control"}  # by the header's top byte
 _ACTION = (
@@ -39,7 +42,10 @@ def is_coredump(text: str) -> bool:
 
 def parse(text: str, pci_address: str | None = None) -> list[Coredump]:
     """Each dump of the text. No blob and no register value is kept."""
-    return [_dump(part, pci_address) for part in _TITLE.split(text)[1:] or [text]]
+    parts = _TITLE.split(text, _MOST_DUMPS + 1)[1:] or [text]
+    if len(parts) > _MOST_DUMPS:
+        raise FormatError(f"it holds more than {_MOST_DUMPS} coredumps: give them in separate files")
+    return [_dump(part, pci_address) for part in parts]
 
 
 def _dump(text: str, pci_address: str | None) -> Coredump:
@@ -59,7 +65,7 @@ def _dump(text: str, pci_address: str | None) -> Coredump:
     what = _what_happened(header.get("Reason", ""), queue, closing) + _whose(header, program, pid)
     event = Event(
         kind="coredump",
-        severity="info" if closing else "critical",
+        severity="info" if closing else _severity(header, queue),
         vendor="intel",
         pci_address=pci_address,
         pid=pid,
@@ -88,6 +94,16 @@ def _dump(text: str, pci_address: str | None) -> Coredump:
         cut=_is_cut(text, keys),
     )
     return Coredump(look, event)
+
+
+def _severity(header: dict[str, str], queue: Queue | None) -> Severity:
+    """A job's own hang leaves the GPU usable. One of the driver or its firmware may not."""
+    of_the_gpu = (
+        header.get("Process", "").startswith("no process")
+        or header.get("Reason", "").startswith(("Schedule disable", "CTB is dead"))
+        or (queue is not None and (queue.kernel_owned or "wedged" in queue.states))
+    )
+    return "critical" if of_the_gpu else "warning"
 
 
 def _dumped(queue: Queue, pid: int | None) -> Queue:

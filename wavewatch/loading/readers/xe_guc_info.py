@@ -3,10 +3,15 @@
 from wavewatch.formats.intel import coredump, guc_info
 from wavewatch.loading.contract import Reading, Sighting, TextReader
 
+_MOST_LOOKS = 100  # only the last two are judged
+
 
 def read(text: str) -> Reading:
     looks = guc_info.parse(text)
     notes = []
+    if len(looks) > _MOST_LOOKS:
+        notes.append(f"only the last {_MOST_LOOKS} of its {len(looks):,} looks are kept.")
+        looks = looks[-_MOST_LOOKS:]
     if any(look.cut for look in looks):
         notes.append("the file is cut, so queues may be missing.")
     elif not any(look.queues or look.queue_groups for look in looks):
