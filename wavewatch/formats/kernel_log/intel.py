@@ -82,7 +82,7 @@ _RULES: tuple[drm.Rule, ...] = (
     (r"(?i:memory cat error)", _CAT_ERROR, False),
     (r"Engine reset: ", _ENGINE_RESET, False),
     (r"Timedout job: ", _JOB_TIMEOUT, False),
-    (r"Check job timeout: .*(?:not started|timestamp stuck)", _NEVER_STARTED, False),
+    (r"Check job timeout: .{0,120}(?:not started|timestamp stuck)", _NEVER_STARTED, False),
     (r"Kernel-submitted job timed out|VM job timed out on non-killed", _KERNEL_JOB_TIMEOUT, True),
     (r"Schedule (?:dis|en)able failed to respond|GuC engine reset request failed", _FIRMWARE, False),
     (r"TLB invalidation (?:fence |response )?time(?:out|d out)", _TLB_TIMEOUT, False),
@@ -96,7 +96,7 @@ _RULES: tuple[drm.Rule, ...] = (
 )
 _PATTERNS = [(re.compile(pattern), fault, echo) for pattern, fault, echo in _RULES]
 _ADDRESS = re.compile(rf"(?:xe|i915) ({PCI_ADDRESS}):")
-_QUEUE = re.compile(r"(?:GT(\d+): .*)?guc_id=(\d+)")
+_QUEUE = re.compile(r"(?:GT(\d+): .{0,120})?guc_id=(\d+)")
 _PROCESS = re.compile(r" in (.{1,32}) \[(-?\d{1,10})\]")
 _BITS = re.compile(r"\b(?:state|flags)=0x([0-9a-f]{1,16})")
 
