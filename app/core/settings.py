@@ -13,6 +13,7 @@ class Settings(BaseModel):
 
     data: Path
     database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
     public_url: str = "http://127.0.0.1:8470"
     webhook: tuple[SecretStr, ...] = ()
     webhook_secret: SecretStr | None = None

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 def add_options(options: Options) -> None:
     add_database_options(options)
+    options.value("--broker-url", "URL", "Redis, to hand background work to `wavewatch worker`")
     options.value("--host", "ADDRESS", "where to listen; 0.0.0.0 lets other nodes in", "127.0.0.1")
     options.value("--port", "N", "the port; 0 takes a free one", 8470, number(0, 65535, int))
     options.value("--public-url", "URL", "this server's address in links")
@@ -69,6 +70,7 @@ def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
     context = open_context(
         arguments,
         public_url=(arguments.public_url or local_url(listener)).rstrip("/"),
+        broker_url=arguments.broker_url,
         webhook=arguments.webhook,
         webhook_secret=arguments.webhook_secret,
         collectives=(*COLLECTIVES, *arguments.collective),

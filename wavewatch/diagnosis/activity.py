@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from wavewatch.model.pulse import Activity, Gauges
 
-# Hung kernels on an H100 stay below a fifth of each limit, and healthy ones are 8 times above one of them.
+# On an H100, each hung kernel that we know stays well below all three, and each working one is far above one.
 _ARITHMETIC_PER_ACTIVE_UNIT = 0.5
 _INTEGER = 5.0
 _DRAM = 0.1
@@ -19,6 +19,9 @@ class Judgement(NamedTuple):
     evidence: str
 
 
+INCONSISTENT = Judgement("unknown", "the counters are inconsistent: they read 0 at full utilisation")
+
+
 def judge_counters(gauges: Gauges, busy_processes: int) -> Judgement | None:
     """From GPM counters that cover a whole interval. None where they are missing."""
     engine, units, dram = (
@@ -29,9 +32,9 @@ def judge_counters(gauges: Gauges, busy_processes: int) -> Judgement | None:
     if engine is None or units is None or dram is None:
         return None
     if engine < _IDLE:
-        # Where a profiler holds the counters, they read 0 under full load.
+        # After some faults, and while a profiler holds them, the counters read 0 under full load.
         frozen = engine == 0 and (gauges.utilization_percent or 0) >= 99
-        return None if frozen else Judgement("idle", "no kernel ran")
+        return INCONSISTENT if frozen else Judgement("idle", "no kernel ran")
     pipes = (gauges.tensor_percent, gauges.fp64_percent, gauges.fp32_percent, gauges.fp16_percent)
     arithmetic, integer = sum(pipe or 0 for pipe in pipes), gauges.integer_percent or 0
     figures = f"floating point {arithmetic:.2f}%, integer {integer:.2f}%, memory traffic {dram:.2f}%"

@@ -47,7 +47,9 @@ class NvidiaBackend:
             info = None if handle is None else self._nvml.device("PciInfo", handle)
             if info is not None:
                 self._handles[pci_address(info)] = handle
-                return topology.describe(self._nvml, handle, index, pci_address(info), capture)
+                return topology.describe(
+                    self._nvml, handle, index, pci_address(info), capture, self._options.root
+                )
             detail = "NVML counts this GPU, and cannot open it"
         except GpuLost as error:
             detail = str(error)
@@ -58,7 +60,7 @@ class NvidiaBackend:
         address = gpu.pci_address
         try:
             if address not in self._samplers:
-                self._samplers[address] = Sampler(self._nvml, self._handles[address])
+                self._samplers[address] = Sampler(self._nvml, self._handles[address], self._options.root)
             return self._samplers[address].read(gpu, now)
         except GpuLost as error:
             return [GpuReading(pci_address=address, activity="lost", evidence=str(error))]

@@ -6,7 +6,7 @@ from wavewatch.agents.backends.contract import BackendOff
 
 Handle = Any
 
-_NO_PERMISSION = 4
+_NOT_SUPPORTED, _NO_PERMISSION = 3, 4
 _GPU_IS_LOST, _RESET_REQUIRED = 15, 16
 _REMEDIES = {
     9: "Load the NVIDIA kernel driver.",
@@ -37,6 +37,14 @@ class Nvml:
             if error.value in (_GPU_IS_LOST, _RESET_REQUIRED):
                 raise GpuLost(f"NVML says: {error}") from error
             return None
+
+    def lacks(self, name: str, *arguments: Any) -> bool:
+        """Whether the call is not supported, as opposed to failing."""
+        try:
+            getattr(self.library, f"nvml{name}")(*arguments)
+        except self.library.NVMLError as error:
+            return bool(error.value == _NOT_SUPPORTED)
+        return False
 
     def device(self, name: str, handle: Handle, *arguments: Any) -> Any:
         return self.ask(f"DeviceGet{name}", handle, *arguments)

@@ -2,12 +2,13 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from wavewatch.agents.backends.nvidia.gpm import Counters, has_gpm
 from wavewatch.agents.backends.nvidia.nvml import Handle, Nvml
-from wavewatch.agents.backends.nvidia.topology import mig_instances
-from wavewatch.diagnosis.activity import Judgement, judge_counters, judge_load
+from wavewatch.agents.backends.nvidia.topology import host_memory, mig_instances
+from wavewatch.diagnosis.activity import INCONSISTENT, Judgement, judge_counters, judge_load
 from wavewatch.model.pulse import Gauges, GpuReading, GpuUse, PoolUsage
 from wavewatch.model.topology import Gpu
 
@@ -24,8 +25,8 @@ _THROTTLES = {
 
 
 class Sampler:
-    def __init__(self, nvml: Nvml, handle: Handle) -> None:
-        self._nvml, self._handle = nvml, handle
+    def __init__(self, nvml: Nvml, handle: Handle, root: Path) -> None:
+        self._nvml, self._handle, self._root = nvml, handle, root
         self._has_gpm = has_gpm(nvml, handle)
         self._counters: dict[int | None, Counters] = {}
         self._earlier: Gauges | None = None
@@ -37,12 +38,12 @@ class Sampler:
         instances = mig_instances(self._nvml, self._handle) if gpu.partitions else None
         # The counters come first, so that their interval is the tick's.
         counted = {number: self._count(number) for number in ([None] if instances is None else instances)}
-        memory = self._nvml.memory(self._handle)
-        used = memory.used if memory is not None and memory.total else None
-        gauges = Gauges(memory_used_bytes=used, **self._sensors(now), **counted.get(None, {}))
-        reasons = (
-            self._device("CurrentClocksEventReasons") or self._device("CurrentClocksThrottleReasons") or 0
-        )
+        used = self._memory_used(gpu)
+        sensors = self._sensors(now)
+        gauges = Gauges(memory_used_bytes=used, **sensors, **counted.get(None, {}))
+        reasons = self._device("CurrentClocksEventReasons")
+        if reasons is None:  # its name before driver 535
+            reasons = self._device("CurrentClocksThrottleReasons") or 0
         card = GpuReading(
             pci_address=gpu.pci_address,
             gauges=gauges,
@@ -54,9 +55,17 @@ class Sampler:
             parts = [self._instance(gpu, n, each, counted[n], processes) for n, each in instances.items()]
             return [replace(card, evidence="each MIG instance is judged by itself"), *parts]
         uses = self._uses(processes)
-        activity, evidence = self._judge(gauges, uses)
+        judged = self._judge(gauges, uses)
         self._earlier = gauges
-        return [replace(card, activity=activity, evidence=evidence, uses=uses)]
+        if judged is INCONSISTENT:
+            gauges = Gauges(memory_used_bytes=used, **sensors)  # those zeros are unknown values
+        return [replace(card, activity=judged.activity, evidence=judged.evidence, gauges=gauges, uses=uses)]
+
+    def _memory_used(self, gpu: Gpu) -> int | None:
+        if gpu.pools[0].kind == "unified":
+            return host_memory(self._root)[1]
+        memory = self._nvml.memory(self._handle)
+        return None if memory is None else int(memory.used)
 
     def _device(self, name: str, *arguments: Any) -> Any:
         return self._nvml.device(name, self._handle, *arguments)

@@ -1,11 +1,13 @@
 """The facts of an NVIDIA GPU that seldom change."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from wavewatch.agents.backends.nvidia.gpm import has_gpm
 from wavewatch.agents.backends.nvidia.nvml import Handle, Nvml, pci_address
+from wavewatch.agents.linux.files import read_text
 from wavewatch.agents.linux.host import nearest_numa_node
 from wavewatch.model.topology import Capability, Gpu, Link, MemoryPool, Partition
 
@@ -15,10 +17,10 @@ _SWITCH = 2
 _PCIE_BYTES_PER_LANE = {1: 250e6, 2: 500e6, 3: 985e6, 4: 1969e6, 5: 3938e6, 6: 7563e6}
 
 
-def describe(nvml: Nvml, handle: Handle, index: int, address: str, capture: Capability) -> Gpu:
+def describe(nvml: Nvml, handle: Handle, index: int, address: str, capture: Capability, root: Path) -> Gpu:
     capability, cores = nvml.device("CudaComputeCapability", handle), nvml.device("NumGpuCores", handle)
     instances = mig_instances(nvml, handle)
-    numa_node = nearest_numa_node(Path("/"), address)
+    numa_node = nearest_numa_node(root, address)
     properties = {"VBIOS": nvml.device("VbiosVersion", handle), "serial": nvml.device("Serial", handle)}
     return Gpu(
         vendor="nvidia",
@@ -32,7 +34,7 @@ def describe(nvml: Nvml, handle: Handle, index: int, address: str, capture: Capa
         numa_node=numa_node,
         compute_mode=_COMPUTE_MODES.get(nvml.device("ComputeMode", handle)),
         partitions=tuple(_partition(nvml, number, each) for number, each in (instances or {}).items()),
-        pools=_pools(nvml, handle),
+        pools=_pools(nvml, handle, root),
         links=(*_pcie(nvml, handle, numa_node), *_nvlinks(nvml, handle)),
         capabilities=(_detection(nvml, handle, partitioned=instances is not None), capture),
         properties={name: value for name, value in properties.items() if value},
@@ -54,19 +56,27 @@ def _cores_per_unit(major: int, minor: int) -> int:
     return 64 if major == 7 or (major, minor) in ((6, 0), (8, 0)) else 128
 
 
-def _pools(nvml: Nvml, handle: Handle) -> tuple[MemoryPool, ...]:
-    memory, window = nvml.memory(handle), nvml.device("BAR1MemoryInfo", handle)
-    # A GPU that shares the host's memory, such as GB10, reports none of its own.
-    main = (
-        MemoryPool(name="vram", kind="vram", size_bytes=memory.total)
-        if memory is not None and memory.total
-        else MemoryPool(name="unified", kind="unified")
-    )
-    return (
-        (main,)
-        if window is None
-        else (main, MemoryPool(name="bar1", kind="bar", size_bytes=window.bar1Total))
-    )
+def host_memory(root: Path) -> tuple[int | None, int | None]:
+    """Its size and how much is used, in bytes."""
+    found = dict(re.findall(r"(MemTotal|MemAvailable):\s+(\d+) kB", read_text(root / "proc/meminfo") or ""))
+    if len(found) < 2:
+        return None, None
+    return int(found["MemTotal"]) * 1024, (int(found["MemTotal"]) - int(found["MemAvailable"])) * 1024
+
+
+def _vram(nvml: Nvml, handle: Handle) -> MemoryPool:
+    memory = nvml.memory(handle)
+    return MemoryPool(name="vram", kind="vram", size_bytes=None if memory is None else memory.total)
+
+
+def _pools(nvml: Nvml, handle: Handle, root: Path) -> tuple[MemoryPool, ...]:
+    main, window = _vram(nvml, handle), nvml.device("BAR1MemoryInfo", handle)
+    # A GPU that shares the host's memory, such as GB10, says so by not supporting the question.
+    if main.size_bytes is None and nvml.lacks("DeviceGetMemoryInfo", handle):
+        main = MemoryPool(name="unified", kind="unified", size_bytes=host_memory(root)[0])
+    if window is None:
+        return (main,)
+    return (main, MemoryPool(name="bar1", kind="bar", size_bytes=window.bar1Total))
 
 
 def _partition(nvml: Nvml, number: int, handle: Handle) -> Partition:
@@ -76,7 +86,7 @@ def _partition(nvml: Nvml, number: int, handle: Handle) -> Partition:
         name=nvml.device("Name", handle),
         uuid=nvml.device("UUID", handle),
         compute_units=None if attributes is None else attributes.multiprocessorCount,
-        pools=_pools(nvml, handle)[:1],
+        pools=(_vram(nvml, handle),),
     )
 
 
