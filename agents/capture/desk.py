@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict
 
 from wavewatch.agents.backends.contract import Backend, CaptureFailed, CapturePlan
 from wavewatch.agents.capture.consent import Policy
+from wavewatch.model.host import HostContext
 from wavewatch.model.messages import CaptureRequest
 from wavewatch.model.processes import Process
 from wavewatch.model.pulse import GpuUse, Pulse
@@ -26,6 +27,7 @@ class Outcome(TypedDict, total=False):
     findings: bytes
     failure: str
     refused: bool
+    host: HostContext
 
 
 Report = Callable[[Outcome], None]
@@ -89,8 +91,10 @@ class CaptureDesk:
         audit.info(
             "Capturing pid %d, %s", process.pid, "automatically" if request.automatic else "on request"
         )
+        siblings = [each.pid for each in pulse.processes if process.job and each.job == process.job]
+        no_kernel = not any(use.busy for use in uses)
         self._thread = threading.Thread(
-            target=self._capture, args=(owners[found[0][0]], process, outcome, report)
+            target=self._capture, args=(owners[found[0][0]], process, siblings, no_kernel, outcome, report)
         )
         self._thread.start()
 
@@ -109,7 +113,19 @@ class CaptureDesk:
             return f"the process was captured less than {pause:.0f} s ago"
         return None
 
-    def _capture(self, backend: Backend, process: Process, outcome: Outcome, report: Report) -> None:
+    def _capture(
+        self,
+        backend: Backend,
+        process: Process,
+        siblings: Sequence[int],
+        no_kernel: bool,
+        outcome: Outcome,
+        report: Report,
+    ) -> None:
+        from wavewatch.agents.context.gathering import gather, mark_steady
+
+        # First, since a process that a debugger holds cannot answer. Only a native pid is one of this host's.
+        host = gather(process, siblings, no_kernel) if backend.origin == "native" else None
         began = time.monotonic()
         try:
             outcome["findings"] = backend.capture(process, self._plan)
@@ -119,5 +135,8 @@ class CaptureDesk:
             audit.exception("The capture of pid %d broke", process.pid)
             outcome["failure"] = f"the agent met an error of its own: {type(error).__name__}: {error}"
         outcome["duration_s"] = time.monotonic() - began
+        if host:
+            again = gather(process, siblings, with_stack=False) if host.communicators else None
+            outcome["host"] = mark_steady(host, again)
         audit.info("Capture of pid %d ended: %s", process.pid, outcome.get("failure", "done"))
         report(outcome)

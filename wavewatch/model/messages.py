@@ -5,6 +5,7 @@ from typing import Literal
 
 from wavewatch.model.common import Origin, record, require, require_time
 from wavewatch.model.events import Event
+from wavewatch.model.host import HostContext
 from wavewatch.model.processes import Process
 from wavewatch.model.pulse import Pulse
 from wavewatch.model.topology import Inventory
@@ -57,6 +58,7 @@ class CaptureMessage(Message):
     findings: bytes | None = None  # packed by column and compressed
     failure: str | None = None
     refused: bool = False  # the failure came before any attach
+    host: HostContext | None = None  # can come with a failure too
 
     def __post_init__(self) -> None:
         Message.__post_init__(self)

@@ -1,0 +1,5 @@
+"""What a capture adds from the host's side: NCCL's counts, and a Python stack."""
+
+
+class Unavailable(Exception):
+    """A part cannot be had. The message says why, in words for an operator."""

@@ -1,0 +1,56 @@
+"""Gathers a host context around a capture. Whatever goes wrong here ends as a note, and in bounded time."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from wavewatch.agents.linux.files import read_text
+from wavewatch.model.host import Communicator, HostContext
+from wavewatch.model.processes import Process
+
+_DEADLINE_S = 8
+
+
+def gather(process: Process, siblings: Sequence[int], with_stack: bool) -> HostContext | None:
+    """`siblings` are the job's other pids on this node. None where there is nothing to tell."""
+    fields = (read_text(Path(f"/proc/{process.pid}/stat")) or "").rpartition(")")[2].split()
+    if fields[19:20] != [str(process.start_ticks)]:
+        return None  # the pid has come to mean another process
+    orders = msgspec.json.encode((replace(process, environment={}), siblings, with_stack)).decode()
+    command = [sys.executable, "-P", "-m", "wavewatch.agents.context.child", orders]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("WAVEWATCH_")}
+    try:
+        child = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, start_new_session=True)
+        context = msgspec.json.decode(child.communicate(timeout=_DEADLINE_S)[0], type=HostContext)
+    except subprocess.TimeoutExpired:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):
+            child.communicate(timeout=1)
+        return HostContext(notes=(f"NCCL and the Python stack were not read within {_DEADLINE_S} s",))
+    except (OSError, msgspec.MsgspecError) as error:
+        return HostContext(notes=(f"NCCL and the Python stack could not be read: {error}",))
+    return None if context == HostContext() else context
+
+
+def mark_steady(first: HostContext, second: HostContext | None) -> HostContext:
+    """Unequal counts are normal in a job that runs. They tell only if a second query finds them unchanged."""
+    later = {each.id: _counts(each) for each in (second.communicators if second else ())}
+    marked = []
+    for each in first.communicators:
+        before, after = _counts(each), later.get(each.id, {})
+        both = before.keys() & after.keys()
+        marked.append(replace(each, steady=all(before[r] == after[r] for r in both) if both else None))
+    return replace(first, communicators=tuple(marked))
+
+
+def _counts(communicator: Communicator) -> dict[int, dict[str, int]]:
+    running = (group for group in communicator.groups if group.state == "running")
+    return {rank: group.launched for group in running for rank in group.ranks}

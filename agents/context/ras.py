@@ -1,0 +1,63 @@
+"""Asks NCCL's RAS service for its status report: on loopback, in the job's network namespace."""
+
+import ctypes
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from wavewatch.agents.context import Unavailable
+from wavewatch.agents.context.listeners import Listener
+
+_CLONE_NEWNET = 0x40000000
+_PEER_TIMEOUT_S = 1  # NCCL waits this long for a rank that does not answer, and a little more
+_DEADLINE_S = 4
+_LARGEST_ANSWER = 64 << 20
+
+
+def ask_for_status(pid: int, listener: Listener, as_json: bool = True) -> bytes:
+    deadline = time.monotonic() + _DEADLINE_S
+    try:
+        # A namespace belongs to a thread, and this one ends at once. Its socket stays where it was made.
+        with ThreadPoolExecutor(1) as thread:
+            connection = thread.submit(_socket_beside, pid, listener).result()
+        with connection:
+            connection.settimeout(_DEADLINE_S)
+            connection.connect(listener)
+            if not _say(connection, "CLIENT PROTOCOL 2", deadline).startswith(b"SERVER PROTOCOL"):
+                raise Unavailable(f"what listens on the job's port {listener.port} is not NCCL")
+            _say(connection, f"TIMEOUT {_PEER_TIMEOUT_S}", deadline)
+            if as_json and _say(connection, "SET FORMAT json", deadline).strip() != b"OK":
+                raise Unavailable("the job's NCCL is older than 2.28.7, and gives no counts for each rank")
+            connection.sendall(b"VERBOSE STATUS\n")
+            return _receive(connection, deadline, one_line=False)
+    except TimeoutError:
+        raise Unavailable(f"NCCL's RAS service did not answer within {_DEADLINE_S} s") from None
+    except OSError as error:
+        raise Unavailable(f"NCCL's RAS service cannot be reached: {error.strerror}") from None
+
+
+def _socket_beside(pid: int, listener: Listener) -> socket.socket:
+    theirs, ours = Path(f"/proc/{pid}/ns/net"), Path("/proc/self/ns/net")
+    if ours.exists() and not ours.samefile(theirs):
+        with theirs.open("rb") as namespace:
+            if ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET):
+                raise Unavailable("entering the job's network namespace, to ask NCCL, needs CAP_SYS_ADMIN")
+    return socket.socket(socket.AF_INET6 if ":" in listener.host else socket.AF_INET)
+
+
+def _say(connection: socket.socket, command: str, deadline: float) -> bytes:
+    connection.sendall(f"{command}\n".encode())
+    return _receive(connection, deadline, one_line=True)
+
+
+def _receive(connection: socket.socket, deadline: float, one_line: bool) -> bytes:
+    answer = bytearray()
+    while (left_s := deadline - time.monotonic()) > 0:
+        connection.settimeout(left_s)
+        answer += (chunk := connection.recv(1 << 16))
+        if len(answer) > _LARGEST_ANSWER:
+            raise Unavailable(f"NCCL's report is larger than {_LARGEST_ANSWER >> 20} MiB")
+        if not chunk or (one_line and b"\n" in chunk):
+            return bytes(answer)
+    raise TimeoutError

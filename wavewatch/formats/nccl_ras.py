@@ -1,0 +1,89 @@
+"""The JSON status report of NCCL's RAS service, which NCCL has had since 2.28.7."""
+
+import re
+from collections import defaultdict
+from typing import Annotated
+
+import msgspec
+
+from wavewatch.formats.errors import FormatError
+from wavewatch.model.host import Communicator, HostContext, Peer, PeerState, RankGroup
+
+_IN_PROGRESS = 7  # ncclInProgress
+# NCCL 2.28 leaves out a comma in the entry of a missing rank.
+_BEFORE_A_KEY = re.compile(rb'(?<=[0-9])(?=[ \r]{0,8}\n {0,40}")')
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Name = Annotated[str, msgspec.Meta(max_length=128, pattern=r"\A[ -~]*\Z")]
+
+
+class _Status(msgspec.Struct):
+    init_state: int = 0
+    async_error: int = 0
+    finalize_called: bool = False
+    destroy_flag: bool = False
+    abort_flag: bool = False
+    unresponsive: bool = False
+    considered_dead: bool = False
+
+
+class _Rank(msgspec.Struct):
+    rank: _Count
+    host: _Name
+    pid: _Count
+    status: _Status = msgspec.field(default_factory=_Status)
+    collective_counts: dict[_Name, _Count] = {}
+
+
+class _Communicator(msgspec.Struct):
+    hash: _Name
+    size: _Count
+    secondary_hash: _Name = ""
+    ranks: list[_Rank] = []
+    missing_ranks: list[_Rank] = []
+
+
+class _Report(msgspec.Struct):
+    communicators: list[_Communicator]
+
+
+def parse_status(data: bytes) -> HostContext:
+    try:
+        report = msgspec.json.decode(_BEFORE_A_KEY.sub(b",", data), type=_Report)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise FormatError(f"this is no status report of NCCL's: {error}") from None
+    peers: dict[Peer, int] = {}
+    communicators = tuple(_communicator(each, peers) for each in report.communicators)
+    return HostContext(peers=tuple(peers), communicators=communicators)
+
+
+def _communicator(raw: _Communicator, peers: dict[Peer, int]) -> Communicator:
+    alike: dict[tuple[PeerState, tuple[tuple[str, int], ...]], list[_Rank]] = defaultdict(list)
+    for rank in raw.ranks:
+        launched = tuple(sorted(item for item in rank.collective_counts.items() if item[1]))
+        alike[_state(rank.status), launched].append(rank)
+    for rank in raw.missing_ranks:
+        alike[_absence(rank.status), ()].append(rank)
+    groups = (
+        RankGroup(
+            state=state,
+            ranks=tuple(each.rank for each in ranks),
+            peers=tuple(peers.setdefault(Peer(host=each.host, pid=each.pid), len(peers)) for each in ranks),
+            launched=dict(launched),
+        )
+        for (state, launched), ranks in sorted(alike.items(), key=lambda item: -len(item[1]))
+    )
+    identity = f"{raw.hash}:{raw.secondary_hash}".rstrip(":")
+    return Communicator(id=identity, size=raw.size, groups=tuple(groups))
+
+
+def _state(status: _Status) -> PeerState:
+    if {status.init_state, status.async_error} - {0, _IN_PROGRESS}:
+        return "failed"
+    if status.finalize_called or status.destroy_flag or status.abort_flag:
+        return "ending"
+    return "starting" if status.init_state else "running"
+
+
+def _absence(status: _Status) -> PeerState:
+    """A missing rank that answers has left the communicator, or has yet to join it."""
+    return "dead" if status.considered_dead else "unresponsive" if status.unresponsive else "ending"
