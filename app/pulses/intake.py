@@ -49,7 +49,7 @@ class Intake:
                 if arrival.node_id in present
                 else context.latest.get(arrival.node_id)
             )
-            if known is None or (each.at >= known.at and _is_newer(arrival.message, known)):
+            if each.supersedes(known, arrival.message.age_s):
                 present[arrival.node_id] = (arrival, each)
         concerns: dict[int, Concerns] = {}
         remembered, unknown_boot = {}, set()
@@ -91,15 +91,6 @@ class Intake:
         if known and known.processes == processes and known.pulses_left:
             return _Remembered(processes, known.pulses_left - 1), False
         return _Remembered(processes, _RECHECK_EVERY), True
-
-
-def _is_newer(message: PulseMessage, known: Heard) -> bool:
-    """A pulse that the network has held up or doubled was sent just before the one that is known.
-
-    One that was sent long before it, yet did not wait in a spool, means that the node's clock was set back.
-    """
-    behind_s = known.sent_at - message.at
-    return behind_s < 0 or (behind_s > 2 * max(known.interval_s, SLOT_S) and not message.age_s)
 
 
 def _row(arrival: Arrival, heard: Heard) -> dict[str, object]:

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from wavewatch.app.core.database import Database
 from wavewatch.app.nodes.tables import nodes
-from wavewatch.app.pulses.tables import pulses
+from wavewatch.app.pulses.tables import SLOT_S, pulses
 from wavewatch.model.messages import PulseMessage
 
 _MISSED_PULSES = 3
@@ -35,6 +35,17 @@ class Heard(NamedTuple):
 
     def message(self) -> PulseMessage:
         return _unpack_recent(self.body)
+
+    def supersedes(self, known: "Heard | None", age_s: float) -> bool:
+        """A pulse that the network has held up or doubled was sent just before the one that is known.
+
+        One that was sent long before it, yet waited in no spool, means that the node's clock was set back.
+        """
+        if known is None:
+            return True
+        behind_s = known.sent_at - self.sent_at
+        set_back = behind_s > 2 * max(known.interval_s, SLOT_S) and not age_s
+        return self.at >= known.at and (behind_s < 0 or set_back)
 
     def is_stale(self, now: float) -> bool:
         return now - self.at > max(_MISSED_PULSES * self.interval_s, 5)
@@ -80,13 +91,17 @@ class Latest:
     def _load(self, db: Connection, recent: ColumnElement[bool]) -> int:
         newest = 0
         query = select(pulses.c.id, pulses.c.node_id, pulses.c.at, pulses.c.body).where(recent)
-        for row_id, node_id, at, body in db.execute(query.order_by(pulses.c.at.desc())):
+        for row_id, node_id, at, body in db.execute(
+            query.order_by(pulses.c.slot.desc(), pulses.c.sent_ms.desc())
+        ):
             newest = max(newest, row_id)
             self._take(node_id, at, body)
         return newest
 
     def _take(self, node_id: int, at: float, body: bytes) -> None:
         known = self._heard.get(node_id)
-        if known is None or at > known.at:
+        if known is None or (at >= known.at and body != known.body):
             message = unpack_pulse(body)
-            self._heard[node_id] = Heard(at, message.at, message.pulse.interval_s, body)
+            heard = Heard(at, message.at, message.pulse.interval_s, body)
+            if heard.supersedes(known, message.age_s):
+                self._heard[node_id] = heard

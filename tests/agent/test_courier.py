@@ -1,0 +1,82 @@
+"""The agent's messages reach a real server, whatever happens on the way."""
+
+import time
+
+import pytest
+
+from tests.serving import Server
+from wavewatch.agents.courier import Courier
+from wavewatch.agents.spool import Spool
+from wavewatch.agents.uplink import Uplink
+from wavewatch.model.events import Event
+from wavewatch.model.messages import CaptureMessage, EventsMessage
+
+FOR_EVER = float("inf")
+
+
+def events(number):
+    event = Event(kind="xid", code=number, severity="info", meaning="made up")
+    return EventsMessage(id=f"m{number}", at=time.time(), boot="boot", origin="simulated", events=(event,))
+
+
+def courier(url, token, folder):
+    return Courier(Uplink(url, token, "gpu-07", folder / "credential"), Spool(folder / "spool"))
+
+
+def test_an_outage_and_a_restart_of_both_sides_lose_nothing(tmp_path):
+    with Server(tmp_path / "server") as server:
+        url, token = server.url, server.token("agent")
+        first = courier(url, token, tmp_path)
+        assert first.send("events", events(1)) is not None
+    assert first.send("events", events(2)) is None
+    assert first.send("events", events(3)) is None
+
+    with Server(tmp_path / "server", port=int(url.rpartition(":")[2])) as server:
+        second = courier(url, "not needed: the node has its own credential", tmp_path)
+        second.send_backlog(FOR_EVER)
+        assert [each["code"] for each in server.items("events")] == [3, 2, 1]
+        assert len(second.spool) == 0
+    assert (tmp_path / "credential").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_wrong_token_keeps_the_messages(tmp_path):
+    with Server(tmp_path / "server") as server:
+        assert courier(server.url, "wrong", tmp_path).send("events", events(1)) is None
+        courier(server.url, server.token("agent"), tmp_path).send_backlog(FOR_EVER)
+        assert len(server.items("events")) == 1
+
+
+def test_a_refused_or_cut_message_is_counted_and_blocks_no_other(tmp_path):
+    spool = Spool(tmp_path / "spool")
+    spool.add("pulse", b'{"version": 1, "id": "cut')
+    with Server(tmp_path / "server") as server:
+        sender = courier(server.url, server.token("agent"), tmp_path)
+        sender.send(
+            "capture", CaptureMessage(id="c", at=1, boot="boot", request="never made", failure="none")
+        )
+        sender.send_backlog(FOR_EVER)
+        sender.send("events", events(1))
+        assert (sender.spool.dropped, len(sender.spool), len(server.items("events"))) == (2, 0, 1)
+        assert sender.spool.health().state == "failed"
+
+
+def test_a_full_spool_drops_the_oldest_pulses_before_any_event(tmp_path):
+    spool = Spool(tmp_path, cap_bytes=30)
+    for kind, body in [
+        ("events", b"e" * 10),
+        ("pulse", b"1" * 10),
+        ("pulse", b"2" * 10),
+        ("pulse", b"3" * 10),
+    ]:
+        spool.add(kind, body)
+    kept = []
+    while waiting := spool.first():
+        kept.append(waiting.body[:1])
+        spool.remove(waiting)
+    assert (kept, spool.dropped) == ([b"e", b"2", b"3"], 1)
+
+
+@pytest.mark.parametrize("url", ["gpu-07:8470", "ftp://host", "http://"])
+def test_an_address_that_is_none_is_refused(url):
+    with pytest.raises(ValueError, match="no server address"):
+        Uplink(url, "token", "gpu-07")
