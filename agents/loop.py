@@ -3,16 +3,23 @@
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TypedDict
+from typing import Protocol, TypedDict
 
 from wavewatch.agents.capture.desk import CaptureDesk, Outcome
 from wavewatch.agents.courier import Courier
 from wavewatch.agents.node import Node
 from wavewatch.model.common import Origin
-from wavewatch.model.messages import CaptureMessage, EventsMessage, InventoryMessage, PulseMessage, Reply
-from wavewatch.model.pulse import Pulse
+from wavewatch.model.messages import (
+    CaptureMessage,
+    EventsMessage,
+    InventoryMessage,
+    Message,
+    PulseMessage,
+    Reply,
+)
+from wavewatch.model.pulse import CollectorHealth, Pulse
 from wavewatch.model.topology import Inventory
 
 _INVENTORY_EVERY_S = 120
@@ -26,45 +33,38 @@ class _Header(TypedDict):
     origin: Origin
 
 
-class Agent:
+class Sender(Protocol):
+    def send(self, kind: str, message: Message, keep: bool = True) -> Reply | None: ...
+
+
+class Reporter:
+    """What a node says in one tick, and what it does with the reply. It never sleeps."""
+
     def __init__(
-        self, node: Node, courier: Courier, desk: CaptureDesk, interval_s: float, labels: Mapping[str, str]
+        self,
+        node: Node,
+        sender: Sender,
+        desk: CaptureDesk,
+        interval_s: float,
+        labels: Mapping[str, str],
+        clock: Callable[[], float] = time.time,
     ) -> None:
-        self._node, self._courier, self._desk = node, courier, desk
-        self._interval_s, self._labels = interval_s, dict(labels)
+        self._node, self._sender, self._desk, self._clock = node, sender, desk, clock
+        self.interval_s, self._labels = interval_s, dict(labels)
         self._sent_inventory: Inventory | None = None
         self._pulse = Pulse(interval_s=interval_s)
 
-    def run(self, stop: threading.Event) -> None:
-        tick = refreshed = time.monotonic()
-        while not stop.is_set():
-            reply = self.step(tick)
-            # Ticks are fixed, so that three intervals are 30 s and not 29.99 s.
-            tick += self._interval_s * (1 + (time.monotonic() - tick) // self._interval_s)
-            if reply and reply.ask_again_s is not None and not reply.requests:
-                self._ask_again(stop, min(max(reply.ask_again_s, 0.1), self._interval_s / 3))
-            self._courier.send_backlog(tick - self._interval_s / 2)
-            if tick - refreshed >= _INVENTORY_EVERY_S or not self._node.hardware.inventory.gpus:
-                refreshed = tick
-                self._node.hardware.refresh(wait_s=min(1, self._interval_s / 10))
-            stop.wait(tick - time.monotonic())
-        self._desk.finish()
-
-    def step(self, now: float) -> Reply | None:
-        pulse = self._node.pulse(now, self._interval_s, self._desk.take_disturbed())
-        self._pulse = replace(pulse, collectors=(*pulse.collectors, self._courier.spool.health()))
+    def report(self, now: float, *health: CollectorHealth) -> Reply | None:
+        pulse = self._node.pulse(now, self.interval_s, self._desk.take_disturbed())
+        self._pulse = replace(pulse, collectors=(*pulse.collectors, *health))
         self._send_inventory()
-        reply = self._courier.send("pulse", PulseMessage(**self._header(), pulse=self._pulse))
+        reply = self._sender.send("pulse", PulseMessage(**self._header(), pulse=self._pulse))
         events = self._node.take_events()
         for start in range(0, len(events), _EVENTS_PER_MESSAGE):
             batch = events[start : start + _EVENTS_PER_MESSAGE]
-            self._courier.send("events", EventsMessage(**self._header(), events=batch))
-        self._obey(reply)
+            self._sender.send("events", EventsMessage(**self._header(), events=batch))
+        self.obey(reply)
         return reply
-
-    def _ask_again(self, stop: threading.Event, wait_s: float) -> None:
-        if not stop.wait(wait_s):
-            self._obey(self._courier.ask_for_requests())
 
     def _send_inventory(self) -> None:
         inventory = self._node.hardware.inventory
@@ -75,9 +75,9 @@ class Agent:
             message = InventoryMessage(
                 **self._header(), inventory=inventory, consent=consent, labels=self._labels
             )
-            self._sent_inventory = plain if self._courier.send("inventory", message, keep=False) else None
+            self._sent_inventory = plain if self._sender.send("inventory", message, keep=False) else None
 
-    def _obey(self, reply: Reply | None) -> None:
+    def obey(self, reply: Reply | None) -> None:
         if reply is None:
             return
         if reply.send_inventory:
@@ -86,8 +86,38 @@ class Agent:
             self._desk.accept(request, self._pulse, self._node.hardware.owners, self._send_capture)
 
     def _send_capture(self, outcome: Outcome) -> None:
-        self._courier.send("capture", CaptureMessage(**self._header(), **outcome))
+        self._sender.send("capture", CaptureMessage(**self._header(), **outcome))
 
     def _header(self) -> _Header:
         origin = self._node.hardware.inventory.origin
-        return _Header(id=os.urandom(12).hex(), at=time.time(), boot=self._node.boot, origin=origin)
+        return _Header(id=os.urandom(12).hex(), at=self._clock(), boot=self._node.boot, origin=origin)
+
+
+class Agent(Reporter):
+    def __init__(
+        self, node: Node, courier: Courier, desk: CaptureDesk, interval_s: float, labels: Mapping[str, str]
+    ) -> None:
+        super().__init__(node, courier, desk, interval_s, labels)
+        self._courier = courier
+
+    def run(self, stop: threading.Event) -> None:
+        tick = refreshed = time.monotonic()
+        while not stop.is_set():
+            reply = self.step(tick)
+            # Ticks are fixed, so that three intervals are 30 s and not 29.99 s.
+            tick += self.interval_s * (1 + (time.monotonic() - tick) // self.interval_s)
+            if reply and reply.ask_again_s is not None and not reply.requests:
+                self._ask_again(stop, min(max(reply.ask_again_s, 0.1), self.interval_s / 3))
+            self._courier.send_backlog(tick - self.interval_s / 2)
+            if tick - refreshed >= _INVENTORY_EVERY_S or not self._node.hardware.inventory.gpus:
+                refreshed = tick
+                self._node.hardware.refresh(wait_s=min(1, self.interval_s / 10))
+            stop.wait(tick - time.monotonic())
+        self._desk.finish()
+
+    def step(self, now: float) -> Reply | None:
+        return self.report(now, self._courier.spool.health())
+
+    def _ask_again(self, stop: threading.Event, wait_s: float) -> None:
+        if not stop.wait(wait_s):
+            self.obey(self._courier.ask_for_requests())

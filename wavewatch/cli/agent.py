@@ -34,6 +34,10 @@ def add_hardware_options(options: Options) -> None:
     options.listed("--gpus", "GPU", "watch only these, by index, PCI address or UUID")
 
 
+def add_seed_option(options: Options) -> None:
+    options.value("--seed", "N", "picks the simulated jobs and their culprits", kind=number(0, 999_999, int))
+
+
 def add_capture_options(options: Options) -> None:
     options.value("--debugger", "PATH", "cuda-gdb or rocgdb, if it is not found")
     options.value("--capture-gap", "SECONDS", "the time between a capture's two looks", 2, seconds)

@@ -6,22 +6,37 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from wavewatch import __version__
 from wavewatch.cli.options import VARIABLES, Options, UsageError
 
-# Each is a module here, with a docstring, add_options(options) and run(arguments).
-COMMANDS = ("up", "server", "agent", "token", "inspect", "diagnose")
+_FIRST_IN_HELP = ("up", "demo", "server", "agent")
 _READ_FROM_JOBS = {"WAVEWATCH_JOB", "WAVEWATCH_PROFILE"}
 _SERVER_PACKAGES = {"alembic", "fastapi", "jinja2", "pydantic", "sqlalchemy", "starlette", "uvicorn"}
 
 
-def build_parser() -> argparse.ArgumentParser:
+def find_commands() -> tuple[str, ...]:
+    """A command is a module here with a docstring, add_options(options) and run(arguments).
+
+    The modules are read and not imported, since the others here load rich or the server.
+    """
+    sources = {file.stem: file.read_bytes() for file in Path(__file__).parent.glob("[a-z]*.py")}
+    found = {
+        name for name, text in sources.items() if b"\ndef add_options(" in text and b"\ndef run(" in text
+    }
+    return (*_FIRST_IN_HELP, *sorted(found.difference(_FIRST_IN_HELP)))
+
+
+COMMANDS = find_commands()
+
+
+def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     about = "Finds the job, rank, kernel and wave behind a GPU hang."
     parser = argparse.ArgumentParser(prog="wavewatch", description=about, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"wavewatch {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
+    for name in names:
         module = importlib.import_module(f"{__package__}.{name}")
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
@@ -32,7 +47,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    # Only the command that runs is imported, so that no other adds to the agent's start or memory.
+    arguments = build_parser(words[:1] if words and words[0] in COMMANDS else COMMANDS).parse_args(words)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
     _warn_of_unknown_variables()
     try:
@@ -59,11 +76,17 @@ def _fail(message: str) -> int:
     return 2
 
 
-def _warn_of_unknown_variables() -> None:
-    for name in sorted(os.environ.keys() - VARIABLES - _READ_FROM_JOBS):
-        if name.startswith("WAVEWATCH_") and not name.startswith("WAVEWATCH_TEST_"):
-            from difflib import get_close_matches
+def _unknown_variables() -> list[str]:
+    names = os.environ.keys() - VARIABLES - _READ_FROM_JOBS
+    return sorted(n for n in names if n.startswith("WAVEWATCH_") and not n.startswith("WAVEWATCH_TEST_"))
 
-            near = get_close_matches(name, VARIABLES, 1, 0.85)
-            hint = f" Did you mean {near[0]}?" if near else ""
-            print(f"wavewatch: {name} is no setting, and is ignored.{hint}", file=sys.stderr)
+
+def _warn_of_unknown_variables() -> None:
+    if _unknown_variables():
+        build_parser()  # they may be another command's
+    for name in _unknown_variables():
+        from difflib import get_close_matches
+
+        near = get_close_matches(name, VARIABLES, 1, 0.85)
+        hint = f" Did you mean {near[0]}?" if near else ""
+        print(f"wavewatch: {name} is no setting, and is ignored.{hint}", file=sys.stderr)

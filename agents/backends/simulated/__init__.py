@@ -1,0 +1,26 @@
+"""A simulated fleet. It makes observations only: activity, durations and verdicts come from the real rules.
+
+Everything is a function of the seed and of the times that the caller gives, so any clock will do and
+nothing sleeps. Times are seconds since 1970.
+
+Build a fleet (`fleets.py`; the scenarios are in `scenarios.py`, the machines in `shapes.py`):
+
+    fleet = build("missed-barrier", ranks=1024, seed=7, start=now + 60)   # one job; trouble from `start`
+    fleet = mixed(nodes=200, seed=7)                                      # healthy jobs on all shapes
+    fleet = showcase(now, seed=7)                                         # the demo's 64 nodes
+
+Read the ground truth (`world.py`), which no agent and no server is told:
+
+    fleet.truth.hang, .deserves_page, .rank, .node, .gpu_index, .pid, .wave, .queue    # or `fleet.truths`
+
+Step it (`stations.py`). A Station is the real agent of one machine, with its messages handed to the caller:
+
+    stations = [Station(machine) for machine in fleet.machines]
+    for kind, message in station.step(now): ...      # "inventory", "pulse" and "events"; or none, if silent
+    for kind, message in station.obey(reply): ...    # "capture", where the reply asks and the node consents
+
+Give a job six pulses before `start`, so that it has been seen working. `wavewatch.cli.feed.Feed` carries
+these messages into a server's database, and `tests/simulation.py` wraps that for tests.
+
+For 100,000 GPUs, `crowd.Crowd(fleet, nodes=12_500)` repeats a small fleet's messages under other names.
+"""

@@ -1,0 +1,91 @@
+"""The backend and the process source of one simulated machine."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from wavewatch.agents.backends.contract import CaptureFailed, CapturePlan
+from wavewatch.agents.backends.simulated import shapes
+from wavewatch.agents.backends.simulated.gauges import noise
+from wavewatch.agents.backends.simulated.looks import sight
+from wavewatch.agents.backends.simulated.queues import queue_group
+from wavewatch.agents.backends.simulated.samplers import JUST_BEFORE_S, SAMPLERS, Sampler
+from wavewatch.agents.backends.simulated.world import Machine, Tenant
+from wavewatch.formats.intel.names import WAVES_UNSEEN
+from wavewatch.formats.kernel_log.saved import read_log
+from wavewatch.formats.packing import pack
+from wavewatch.loading.contract import Sighting
+from wavewatch.loading.pairing import compared
+from wavewatch.model.common import Origin
+from wavewatch.model.events import Event
+from wavewatch.model.findings import Findings, Series
+from wavewatch.model.processes import Process
+from wavewatch.model.pulse import GpuReading
+from wavewatch.model.topology import Gpu, Inventory
+from wavewatch.model.waves import Device, Look
+
+_XID_79 = "NVRM: Xid (PCI:{}): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.\n"
+
+
+class SimulatedBackend:
+    """Its time is that of the latest read."""
+
+    name = "simulated"
+
+    def __init__(self, machine: Machine) -> None:
+        self.origin: Origin = "simulated"
+        self._machine, self._now = machine, 0.0
+        self._samplers = [SAMPLERS[machine.shape.vendor](machine, n) for n in range(machine.shape.cards)]
+        self._tenants = {t.process.pid: (sampler, t) for sampler in self._samplers for t in sampler.tenants}
+        self._lost: set[str] = set()
+        self._events: list[Event] = []
+
+    def inventory(self) -> Inventory:
+        return shapes.inventory(self._machine.shape, self._machine.name, self._machine.debugger)
+
+    def read(self, gpu: Gpu, now: float) -> Sequence[GpuReading]:
+        self._now, readings = now, self._samplers[gpu.index].read(now)
+        if readings[0].activity == "lost" and gpu.vendor == "nvidia" and gpu.pci_address not in self._lost:
+            self._lost.add(gpu.pci_address)
+            events, _ = read_log(_XID_79.format(gpu.pci_address.removesuffix(".0")))
+            self._events += [replace(event, gpu_uuid=gpu.uuid) for event in events]
+        return readings
+
+    def events(self) -> Sequence[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def describe(self, pids: Collection[int], now: float) -> dict[int, Process]:
+        described = {}
+        for pid in pids:
+            tenant = self._tenants[pid][1]
+            doing, factor = tenant.doing(now - JUST_BEFORE_S), 1 + 0.02 * noise(pid, now)
+            cpu, io = round(doing.cpu_percent * factor, 1), round(doing.io_bytes_per_s * factor)
+            described[pid] = replace(tenant.process, cpu_percent=cpu, io_bytes_per_s=io)
+        return described
+
+    def capture(self, process: Process, plan: CapturePlan) -> bytes:
+        sampler, tenant = self._tenants[process.pid]
+        if not self._machine.debugger:
+            raise CaptureFailed("no debugger is found on this node")
+        if tenant.doing(self._now).gpu_lost:
+            raise CaptureFailed("its GPU is lost")
+        sightings = [self._sight(sampler, tenant, number * plan.gap_s) for number in range(plan.looks)]
+        return pack(Findings(origin=self.origin, series=(Series(looks=compared(sightings)),)))
+
+    def _sight(self, sampler: Sampler, tenant: Tenant, later_s: float) -> Sighting:
+        shape, at = self._machine.shape, self._now + later_s
+        if shape.vendor != "intel":
+            return sight(shape, sampler.address, tenant, at)
+        doing = tenant.doing(at)
+        group = queue_group(
+            tenant.process.pid, sampler.address, doing, sampler.worked_s + later_s * doing.works
+        )
+        look = Look(
+            vendor="intel",
+            process=tenant.process.key,
+            taken_at=at,
+            devices=(Device(name=shape.model, pci_address=sampler.address),),
+            queue_groups=(group,),
+            waves_unseen=WAVES_UNSEEN,
+        )
+        return Sighting(look)

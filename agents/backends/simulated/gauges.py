@@ -1,0 +1,111 @@
+"""Gauges for what a card does. The levels and their noise follow our recordings of an H100."""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from wavewatch.agents.backends.simulated.shapes import Shape
+from wavewatch.agents.backends.simulated.world import Doing, Tenant
+from wavewatch.model.pulse import Gauges
+
+_MIB = 2**20
+_NOISE = [random.Random(index).gauss() for index in range(1021)]
+_SPIN_WATTS = 1.1  # of an idle card's
+_COOLS_IN_S = 45
+
+
+def noise(key: int, at: float) -> float:
+    """Normally distributed, and the same whenever it is asked for."""
+    return _NOISE[hash((key, int(at * 10))) % len(_NOISE)]
+
+
+def memory_bytes(shape: Shape, tenant: Tenant, doing: Doing) -> int:
+    share = tenant.memory_share + (0.995 - tenant.memory_share) * doing.leaked
+    return int(share * shape.memory_bytes / shape.ranks_per_card) // _MIB * _MIB
+
+
+class Sensors:
+    """Of one card."""
+
+    def __init__(self, shape: Shape, key: int) -> None:
+        self._shape, self._key = shape, key
+        self._inlet_celsius = 29 + key % 700 / 100
+        self._celsius: float | None = None
+
+    def read(self, ranks: Sequence[tuple[Tenant, Doing]], now: float, elapsed_s: float) -> Gauges:
+        shape, jitter = self._shape, noise(self._key, now)
+        load = (
+            sum(_load(tenant, now, jitter) for tenant, doing in ranks if doing.works) / shape.ranks_per_card
+        )
+        running = sum(doing.kernel is not None for _, doing in ranks) / shape.ranks_per_card
+        floor = shape.idle_watts * (_SPIN_WATTS if running else 1 if ranks else 0.61)
+        watts = floor + (0.985 * shape.limit_watts - floor) * load + 0.04 * jitter
+        settled = self._inlet_celsius + 42 * watts / shape.limit_watts
+        lag = 0 if self._celsius is None else ((self._celsius - settled) * math.exp(-elapsed_s / _COOLS_IN_S))
+        self._celsius = settled + lag
+        gauges: dict[str, Any] = {
+            "utilization_percent": round(running * (98.2 + 0.4 * jitter if load else 100)),
+            "memory_used_bytes": sum(memory_bytes(shape, *each) for each in ranks),
+            "power_watts": round(watts, 1),
+            "power_limit_watts": shape.limit_watts,
+            "temperature_celsius": round(self._celsius),
+            "core_clock_mhz": shape.core_mhz - 15 * round(12 * load**4) if ranks else 345,
+        }
+        if shape.vendor != "intel":
+            gauges["memory_activity_percent"] = round(58 * load)
+            gauges["memory_clock_mhz"] = shape.memory_mhz
+            gauges["corrected_errors"] = gauges["uncorrected_errors"] = 0
+        if shape.vendor == "amd":
+            gauges["memory_temperature_celsius"] = round(0.8 * self._celsius + 6)
+        if shape.vendor == "nvidia":
+            gauges |= _working_counters(load, jitter) if load else _resting_counters(shape, ranks, jitter)
+        return Gauges(**gauges)
+
+
+def _load(tenant: Tenant, now: float, jitter: float) -> float:
+    at = now + tenant.rhythm
+    swell = 0.05 * math.sin(at / 170) + 0.025 * math.sin(at / 41)
+    return min(tenant.load * (0.92 + swell + 0.008 * jitter), 1)
+
+
+def _working_counters(load: float, jitter: float) -> dict[str, float]:
+    return {
+        "engine_active_percent": round(98.1 + 0.1 * jitter, 2),
+        "compute_units_active_percent": round(60 + 31.4 * load, 2),
+        "occupancy_percent": round(40.8 * load, 2),
+        "integer_percent": round(25.9 * load, 2),
+        "tensor_percent": round(30.5 * load, 2),
+        "fp64_percent": 0,
+        "fp32_percent": round(4.04 * load, 2),
+        "fp16_percent": round(0.36 * load, 2),
+        "dram_percent": round(45.4 * load, 2),
+        "pcie_sent_bytes_per_s": int((6.8 + 0.1 * jitter) * _MIB),
+        "pcie_received_bytes_per_s": int((29.8 + 0.3 * jitter) * _MIB),
+        "link_sent_bytes_per_s": int(38e9 * load),
+        "link_received_bytes_per_s": int(38e9 * load),
+    }
+
+
+def _resting_counters(shape: Shape, ranks: Sequence[tuple[Tenant, Doing]], jitter: float) -> dict[str, float]:
+    """A kernel that waits shows only in how much of the chip it holds."""
+    kernel = ranks[0][1].kernel if ranks else None
+    units = min(kernel.resident_workgroups(shape) / shape.compute_units, 1) if kernel else 0
+    slots = kernel.resident_waves(shape) / shape.compute_units / shape.waves_per_unit if kernel else 0
+    polls_host = kernel is not None and kernel.behaviour == "waits-for-peer"
+    sent, received = (24.9, 67.6) if polls_host else (0.3, 0.08)
+    return {
+        "engine_active_percent": 100 if kernel else 0,
+        "compute_units_active_percent": round(100 * units, 3),
+        "occupancy_percent": round(100 * slots, 3),
+        "integer_percent": round(0.001 + 0.1 * units, 3) if kernel else 0,
+        "tensor_percent": 0,
+        "fp64_percent": 0,
+        "fp32_percent": 0,
+        "fp16_percent": 0,
+        "dram_percent": 0.001,
+        "pcie_sent_bytes_per_s": int(sent * (1 + 0.01 * jitter) * _MIB),
+        "pcie_received_bytes_per_s": int(received * (1 + 0.01 * jitter) * _MIB),
+        "link_sent_bytes_per_s": 0,
+        "link_received_bytes_per_s": 0,
+    }

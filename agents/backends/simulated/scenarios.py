@@ -1,0 +1,110 @@
+"""What each rank of a job does once its trouble has begun."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from wavewatch.agents.backends.simulated import kernels
+from wavewatch.agents.backends.simulated.kernels import Kernel
+from wavewatch.agents.backends.simulated.shapes import SHAPES, digest
+from wavewatch.agents.backends.simulated.world import WORKING, Doing
+
+_WAITING = Doing(kernels.ALL_REDUCE)
+_ASLEEP_ON_HOST = Doing(cpu_percent=0.3)
+_TENSOR_GROUP, _MOST_STAGES = 8, 4
+_FILLS_IN_S = 1200
+_QUIET_S, _CHECKPOINT_S = 20 * 60, 8 * 60
+_PAUSE_EVERY_S = 600
+_WITH_WAVES = ("h100", "mi300x", "mi300x-dpx", "gfx1250")
+
+
+class Cast(NamedTuple):
+    ranks: int
+    odd: int  # the rank that the trouble starts from
+    seed: int
+
+
+Plot = Callable[[Cast, int, float], Doing]  # by rank, and by seconds since the trouble began
+
+
+@dataclass(frozen=True)
+class Scenario:
+    plot: Plot
+    shapes: tuple[str, ...] = tuple(SHAPES)  # the first is the default
+    hang: bool = True
+    deserves_page: bool = True
+    cause: Literal["rank", "node"] | None = "rank"
+    kernel: Kernel | None = None  # in which one wave of the odd rank spins
+    service: bool = False
+    least_ranks: int = 1
+
+
+def _odd_one(doing: Doing) -> Plot:
+    """The others reach the next collective, and wait there."""
+    return lambda cast, rank, _: doing if rank == cast.odd else _WAITING
+
+
+def _parallel_groups(cast: Cast, rank: int, since_s: float) -> Doing:
+    """The wait spreads: through the tensor group, along its pipeline, and then to the other replicas."""
+    if rank == cast.odd:
+        return Doing(kernels.EXPERTS)
+    stages = min(_MOST_STAGES, max(cast.ranks // _TENSOR_GROUP // 2, 1))
+    replica, stage = divmod(rank // _TENSOR_GROUP, stages)
+    odd_replica, odd_stage = divmod(cast.odd // _TENSOR_GROUP, stages)
+    if replica != odd_replica:
+        return Doing(kernels.REDUCE_SCATTER) if since_s >= 12 else WORKING
+    if stage != odd_stage:
+        return Doing(kernels.SEND_RECEIVE) if since_s >= 2 * abs(stage - odd_stage) else WORKING
+    return _WAITING
+
+
+def _leak(cast: Cast, rank: int, since_s: float) -> Doing:
+    return WORKING._replace(leaked=min(since_s / _FILLS_IN_S, 1)) if rank == cast.odd else WORKING
+
+
+def _quiet_service(_cast: Cast, rank: int, since_s: float) -> Doing:
+    """The first rank waits for a request, and the others for its broadcast."""
+    if since_s >= _QUIET_S:
+        return WORKING
+    return Doing(kernels.BROADCAST) if rank else _ASLEEP_ON_HOST
+
+
+def _checkpoint(_cast: Cast, rank: int, since_s: float) -> Doing:
+    if since_s >= _CHECKPOINT_S:
+        return WORKING
+    return _WAITING if rank else Doing(cpu_percent=70, io_bytes_per_s=9e8)
+
+
+def _pauses(cast: Cast, rank: int, since_s: float) -> Doing:
+    """The first rank evaluates on the host. The first pause is under five minutes, and later ones near it."""
+    number, into_s = divmod(since_s, _PAUSE_EVERY_S)
+    if into_s >= (280 if number == 0 else 290 + digest(cast.seed, int(number)) % 35):
+        return WORKING
+    return _WAITING if rank else Doing(cpu_percent=780)
+
+
+def _stuck_in(kernel: Kernel, *shapes: str) -> Scenario:
+    return Scenario(_odd_one(Doing(kernel)), shapes, kernel=kernel)
+
+
+def _harmless(plot: Plot, service: bool = False) -> Scenario:
+    return Scenario(plot, hang=False, deserves_page=False, cause=None, service=service)
+
+
+SCENARIOS = {
+    "healthy": _harmless(lambda *_: WORKING),
+    "missed-barrier": _stuck_in(kernels.LAYER_NORM, "mi300x", "mi300x-dpx", "h100", "gfx1250"),
+    "missed-cluster-barrier": _stuck_in(kernels.ATTENTION, "gfx1250", "h100"),
+    "missing-rank": Scenario(_odd_one(_ASLEEP_ON_HOST), _WITH_WAVES, least_ranks=2),
+    "parallel-groups": Scenario(
+        _parallel_groups, ("h100", "mi300x", "gfx1250"), kernel=kernels.EXPERTS, least_ranks=32
+    ),
+    "blocked-on-storage": Scenario(lambda *_: _ASLEEP_ON_HOST, cause=None, least_ranks=2),
+    "stuck-queue": Scenario(_odd_one(Doing(queue_stuck=True)), ("xe3p",)),
+    "pool-filling": Scenario(_leak, hang=False, deserves_page=False),
+    "lost-gpu": Scenario(_odd_one(Doing(gpu_lost=True)), ("h100", "mi300x", "gfx1250", "xe3p")),
+    "silent-node": Scenario(lambda *_: _WAITING, cause="node"),
+    "idle-service": _harmless(_quiet_service, service=True),
+    "checkpoint": _harmless(_checkpoint),
+    "pausing-job": _harmless(_pauses),
+}

@@ -1,0 +1,103 @@
+"""What really goes on in a simulated fleet. The backends show only what a driver would."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from wavewatch.agents.backends.simulated.kernels import MATMUL, Kernel
+from wavewatch.agents.backends.simulated.shapes import Shape
+from wavewatch.model.common import Triple
+from wavewatch.model.messages import Consent
+from wavewatch.model.processes import Process
+
+
+class Doing(NamedTuple):
+    """One rank at one moment."""
+
+    kernel: Kernel | None = None
+    cpu_percent: float = 100  # a host thread spins while it waits for its GPU
+    io_bytes_per_s: float = 0
+    leaked: float = 0  # the part of its free GPU memory that it has used up
+    queue_stuck: bool = False
+    gpu_lost: bool = False
+
+    @property
+    def works(self) -> bool:
+        return self.kernel is not None and self.kernel.behaviour == "computes"
+
+
+WORKING = Doing(MATMUL, cpu_percent=135, io_bytes_per_s=4e5)
+Script = Callable[[int, float], Doing]  # by rank and time
+
+
+class CulpritWave(NamedTuple):
+    cluster: Triple | None
+    workgroup: Triple
+    wave: int
+    line: int
+
+
+@dataclass(frozen=True)
+class Truth:
+    scenario: str
+    job: str  # its name
+    start: float
+    hang: bool  # the job never goes on
+    deserves_page: bool
+    # The cause, as far as there is a single one.
+    node: str | None = None
+    gpu_index: int | None = None
+    rank: int | None = None
+    pid: int | None = None
+    wave: CulpritWave | None = None
+    queue: int | None = None
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """A rank on its GPU or partition."""
+
+    process: Process
+    rank: int
+    script: Script
+    load: float  # how hard its job drives a GPU; 1 is the training run that we recorded
+    memory_share: float
+    rhythm: float  # the ranks of a job speed up and slow down together
+    wave: CulpritWave | None = None
+
+    def doing(self, at: float) -> Doing:
+        return self.script(self.rank, at)
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    shape: Shape
+    seed: int
+    tenants: tuple[Tenant, ...] = ()  # in the order of its cards and their partitions; the rest are free
+    labels: dict[str, str] = field(default_factory=dict)
+    consent: Consent = "auto"
+    debugger: bool = True
+    replays: bool = False  # the recorded hang, in place of a simulation
+    heard_from: float = -math.inf
+    heard_until: float = math.inf
+
+    def tenants_of(self, card: int) -> tuple[Tenant, ...]:
+        each = self.shape.ranks_per_card
+        return self.tenants[card * each : (card + 1) * each]
+
+
+@dataclass(frozen=True)
+class Fleet:
+    machines: tuple[Machine, ...]
+    truths: tuple[Truth, ...]  # one for each job
+
+    @property
+    def truth(self) -> Truth:
+        """Of a fleet with one job."""
+        (truth,) = self.truths
+        return truth
+
+    def __add__(self, other: "Fleet") -> "Fleet":
+        return Fleet(self.machines + other.machines, self.truths + other.truths)

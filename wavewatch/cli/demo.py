@@ -1,0 +1,86 @@
+"""Serve a simulated fleet with an hour of history and open incidents. It needs no GPU."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wavewatch.cli import agent, server
+from wavewatch.cli.options import Options, UsageError, number
+
+_MARK = "demo.lock"
+_KEEP_DAYS = 0.25
+
+
+def add_options(options: Options) -> None:
+    options.data()
+    options.value("--host", "ADDRESS", "where to listen; 0.0.0.0 lets other machines in", "127.0.0.1")
+    options.value("--port", "N", "the port; 0 takes a free one", 8470, number(0, 65535, int))
+    options.value("--public-url", "URL", "this server's address in links")
+    agent.add_seed_option(options)
+
+
+def run(arguments: Namespace) -> int:
+    import logging
+    import signal
+    import threading
+
+    for name in ("alembic", "wavewatch.audit"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+
+    from wavewatch.app.core.serving import listen, local_url
+    from wavewatch.app.core.settings import Settings
+    from wavewatch.cli.demo_fleet import DemoFleet
+
+    try:
+        listener = listen(arguments.host, arguments.port)
+    except OSError as error:
+        raise UsageError(
+            f"cannot listen on {arguments.host}, port {arguments.port}: {error.strerror}"
+        ) from error
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the folder is emptied
+    with _own_folder(arguments.data / "demo") as folder:
+        logging.info("Simulating the last hour of a fleet, in %s.", folder)
+        # Only these settings, so that no real database, webhook or rule is ever used.
+        url = (arguments.public_url or local_url(listener)).rstrip("/")
+        fleet = DemoFleet(
+            Settings(data=folder, public_url=url, keep_metrics_days=_KEEP_DAYS), arguments.seed or 0
+        )
+        fleet.live_the_past()
+        stop = threading.Event()
+        mover = threading.Thread(target=fleet.go_on, args=(stop,), name="simulation")
+        mover.start()
+        try:
+            return server.serve(fleet.context, listener)
+        finally:
+            stop.set()
+            mover.join()
+
+
+@contextmanager
+def _own_folder(folder: Path) -> Iterator[Path]:
+    """Empty before and after. A folder that the demo did not make is never touched."""
+    import fcntl
+
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if any(folder.iterdir()) and not (folder / _MARK).exists():
+            raise UsageError(f"{folder} holds files that are not the demo's; give another --data")
+        lock = (folder / _MARK).open("a")
+    except OSError as error:
+        raise UsageError(f"cannot use {folder}: {error.strerror}") from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another demo runs in {folder}; give this one another --data") from None
+        _remove_database(folder)
+        try:
+            yield folder
+        finally:
+            _remove_database(folder)
+
+
+def _remove_database(folder: Path) -> None:
+    for file in folder.glob("wavewatch.db*"):
+        file.unlink()

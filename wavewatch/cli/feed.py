@@ -1,0 +1,71 @@
+"""Carries a simulated fleet's messages into a server in the same process, a whole tick in one commit."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from wavewatch.agents.backends.simulated.stations import Sent, Station
+from wavewatch.app.access.service import create_token, identify
+from wavewatch.app.captures.intake import store_from_agent
+from wavewatch.app.captures.requests import waiting_requests
+from wavewatch.app.core.context import Context
+from wavewatch.app.events.service import store_events
+from wavewatch.app.nodes.intake import enrol, store_inventory
+from wavewatch.app.pulses.intake import Arrival, Intake
+from wavewatch.model.messages import CaptureMessage, EventsMessage, InventoryMessage, PulseMessage, Reply
+
+Addressed = tuple[str, Sent]  # with its node's name
+
+
+class Feed:
+    def __init__(self, context: Context) -> None:
+        self._context, self._intake = context, Intake(context)
+        self._node_ids: dict[str, int] = {}
+        with context.database.write() as db:
+            token = create_token(db, context.now(), "agent", "simulation", life_s=1)
+        self._enroller = identify(context, token, ("api",))
+
+    def deliver(self, messages: Iterable[Addressed]) -> dict[str, Reply]:
+        """The reply to each node's pulse."""
+        context, names, arrivals, events = self._context, [], [], []
+        for name, (_, message) in messages:
+            node_id = self._node_id(name)
+            if isinstance(message, PulseMessage):
+                names.append(name)
+                arrivals.append(Arrival(node_id, message, msgspec.json.encode(message), context.now()))
+            elif isinstance(message, InventoryMessage):
+                store_inventory(context, node_id, message)
+            elif isinstance(message, CaptureMessage):
+                store_from_agent(context, node_id, message)
+            elif isinstance(message, EventsMessage):
+                events.append((node_id, message))
+        replies = self._intake.store(arrivals) if arrivals else []
+        for node_id, batch in events:  # after the pulse, as an agent sends them
+            store_events(context, node_id, batch)
+        return dict(zip(names, replies, strict=True))
+
+    def answer(self, stations: Sequence[Station], replies: dict[str, Reply]) -> bool:
+        """Lets the nodes act on their replies. Whether any of them sent a capture."""
+        with self._context.database.read() as db:
+            waiting = waiting_requests(db)
+        answers = []
+        for station in stations:
+            if reply := replies.get(name := station.machine.name):
+                if reply.ask_again_s is not None and not reply.requests:
+                    reply = Reply(
+                        requests=waiting.get(self._node_ids[name], ()), send_inventory=reply.send_inventory
+                    )
+                answers += [(name, sent) for sent in station.obey(reply)]
+        self.deliver(answers)
+        return bool(answers)
+
+    def _node_id(self, name: str) -> int:
+        if name not in self._node_ids:
+            node = identify(self._context, enrol(self._context, self._enroller, name), ("node",))
+            assert node.node_id is not None
+            self._node_ids[name] = node.node_id
+        return self._node_ids[name]
+
+
+def tick(stations: Sequence[Station], now: float, interval_s: float) -> list[Addressed]:
+    return [(station.machine.name, sent) for station in stations for sent in station.step(now, interval_s)]
