@@ -34,8 +34,12 @@ class Elf:
         if len(data) < _HEADER.size:
             raise FormatError(f"the file is cut: it ends at byte {len(data)}, inside its header")
         ident, *_, table_offset, _, _, _, _, row_size, count, names = _HEADER.unpack_from(data)
-        if ident[:6] != MAGIC + b"\x02\x01" or row_size != _SECTION.size or not table_offset:
-            raise FormatError("not a 64-bit little-endian ELF file with a section table")
+        if ident[:6] != MAGIC + b"\x02\x01":
+            raise FormatError("it is no 64-bit little-endian ELF file")
+        if not table_offset:
+            raise FormatError("the file is cut: its writer ended before the section table")
+        if row_size != _SECTION.size:
+            raise FormatError(f"the file is damaged: its section table has rows of {row_size} bytes")
         self.data = data
         self._table = self._take_table(table_offset, 1)
         self.count: int = 1

@@ -15,6 +15,13 @@ from wavewatch.model.common import InvalidRecord, Triple, volume
 from wavewatch.model.waves import Cluster, Device, Dispatch, Look, WaveKey, Workgroup
 
 _STRINGS = 3
+_LARGEST_BLOCK = 2**16
+_TREE = (
+    (layout.SMS, layout.SM),
+    (layout.BLOCKS, layout.BLOCK),
+    (layout.WARPS, layout.WARP),
+    (layout.LANES, layout.LANE),
+)
 _Block = tuple[Row, Workgroup]
 
 
@@ -27,7 +34,11 @@ class Dump:
         self._elf = Elf(data)
         self._tables = Tables(self._elf)
         self._contexts = dict(self._tables.everywhere(layout.CONTEXTS, layout.CONTEXT))
+        self._images: dict[int, list[memoryview]] = defaultdict(list)  # by table of modules
+        for _, section in self._elf.of_type(layout.RELOCATED_IMAGE):
+            self._images[section.link].append(self._tables.content(section))
         self._spaces: dict[tuple[int, int], AddressSpace] = {}
+        self._readers: dict[tuple[int, int], PlaceReader] = {}
         self._places = PlaceIndex()
         self._sources: dict[WaveKey, WarpSource] = {}
         try:
@@ -48,6 +59,8 @@ class Dump:
             dispatches += found
         if not devices:
             raise FormatError("the file is damaged: it has no device table")
+        for kind, table in _TREE:
+            self._tables.require_all_read(kind, table)
         times = [row[0] for _, row in self._tables.everywhere(layout.METADATA, layout.META)]
         # The first context: later ones come and go.
         process = next((f"{row[0]:x}/{row[2]}" for row in self._contexts.values()), None)
@@ -65,18 +78,21 @@ class Dump:
         grids = {grid[0]: grid for _, grid in self._tables.below(row_id, layout.GRIDS, layout.GRID)}
         readers = {
             grid_id: WarpReader(
-                self._tables, self._places, PlaceReader(self._space(index, grid[1]), major * 10 + minor), grid
+                self._tables, self._places, self._code(index, grid[1], major * 10 + minor), grid
             )
             for grid_id, grid in grids.items()
         }
         blocks: dict[int, list[_Block]] = defaultdict(list)
-        exceptions = []
-        for sm_id, (sm, exception) in self._tables.below(row_id, layout.SMS, layout.SM):
+        orphaned: dict[str, list[int]] = defaultdict(
+            list
+        )  # exceptions whose warps have exited, and their SMs
+        for sm_id, (sm, code, has_error_pc, error_pc) in self._tables.below(row_id, layout.SMS, layout.SM):
+            exception = layout.exception_name(code)
             carried = False
             for block_id, block in self._tables.below(sm_id, layout.BLOCKS, layout.BLOCK):
                 if block[0] not in readers:
                     raise FormatError(f"the file is damaged: a block belongs to unlisted grid {block[0]}")
-                warps = readers[block[0]].read(block_id, sm, layout.exception_name(exception))
+                warps = readers[block[0]].read(block_id, sm, exception)
                 at = (block[1], block[2], block[3])
                 for wave, source in warps:
                     self._sources[WaveKey(_dispatch_id(index, block[0]), at, wave.number, None)] = source
@@ -84,8 +100,13 @@ class Dump:
                 if warps:
                     waves = tuple(wave for wave, _ in warps)
                     blocks[block[0]].append((block, Workgroup(coordinate=at, waves=waves)))
-            if layout.exception_name(exception) and not carried:
-                exceptions.append(f"{layout.exception_name(exception)} on SM {sm}")
+            if exception and not carried:
+                origin = f" at {self._label(index, error_pc, major * 10 + minor)}" if has_error_pc else ""
+                orphaned[exception + origin].append(sm)
+        exceptions = [
+            f"{name} on SM {sms[0]}" + (f" and {len(sms) - 1} more" if sms[1:] else "")
+            for name, sms in orphaned.items()
+        ]
         device = Device(
             name=self._string(name),
             architecture=self._string(sm_type) or f"sm_{major}{minor}",
@@ -98,7 +119,13 @@ class Dump:
 
     def _dispatch(self, device: int, grid: Row, blocks: list[_Block]) -> Dispatch:
         workgroup, shape = (grid[6], grid[7], grid[8]), (grid[9], grid[10], grid[11])
-        clustered = volume(shape) > 1
+        if volume(workgroup) > _LARGEST_BLOCK:
+            raise FormatError(
+                f"the file is damaged: grid {grid[0]} has blocks of {volume(workgroup):,} threads"
+            )
+        # A launch may prefer clusters larger than the grid's own, down to a grid with none.
+        clustered = volume(shape) > 1 or any(row[7] * row[8] * row[9] > 1 for row, _ in blocks)
+        shape = shape if all(shape) else (1, 1, 1)
         return Dispatch(
             id=_dispatch_id(device, grid[0]),
             kernel=self._space(device, grid[1]).function_at(grid[2]),
@@ -111,13 +138,27 @@ class Dump:
             ),
         )
 
+    def _code(self, device: int, context: int, architecture: int) -> PlaceReader:
+        if (device, context) not in self._readers:
+            self._readers[device, context] = PlaceReader(self._space(device, context), architecture)
+        return self._readers[device, context]
+
+    def _label(self, device: int, pc: int, architecture: int) -> str:
+        """An SM does not say whose context it ran."""
+        contexts = (row[0] for row in self._contexts.values() if row[1] == device)
+        owner = next((each for each in contexts if self._space(device, each).range_at(pc)), None)
+        return hex(pc) if owner is None else self._code(device, owner, architecture).label(pc)
+
     def _space(self, device: int, context: int) -> AddressSpace:
         if (device, context) not in self._spaces:
             owners = [at for at, row in self._contexts.items() if row[:2] == (context, device)]
             owners = owners or [at for at, row in self._contexts.items() if row[0] == context]
             modules = {self._tables.child(layout.MODULES, *owner) for owner in owners}
-            images = [s for _, s in self._elf.of_type(layout.RELOCATED_IMAGE) if s.link in modules]
-            self._spaces[device, context] = AddressSpace([self._elf.content(image) for image in images])
+            # Only one context can own a table of modules, so no image is opened twice.
+            images = [
+                image for table in modules if table is not None for image in self._images.pop(table, ())
+            ]
+            self._spaces[device, context] = AddressSpace(images)
         return self._spaces[device, context]
 
     def _string(self, offset: int) -> str | None:

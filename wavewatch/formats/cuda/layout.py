@@ -37,12 +37,12 @@ DEVICE = Layout("device", struct.Struct("<Q8xQ4xII8xI8xII"), 72)
 CONTEXT = Layout("context", struct.Struct("<Q24xII"), 40)
 # grid id, context id, entry address, grid in blocks (3), block in threads (3), cluster in blocks (3)
 GRID = Layout("grid", struct.Struct("<QQ8xQ40x6I8x3I"), 104)
-# SM id, exception
-SM = Layout("SM", struct.Struct("<I4xI"), 8)
+# SM id, exception, whether an error PC is set, that PC
+SM = Layout("SM", struct.Struct("<I4xIIQ"), 8)
 # grid id, block index (3), cluster index (3), the block's own cluster dimensions (3)
 BLOCK = Layout("block", struct.Struct("<Q3I4x3I4x3I"), 24)
-# slot, active lanes, whether an error PC is set, barrier scope
-WARP = Layout("warp", struct.Struct("<8xI4xI4xI36xI"), 32)
+# error PC, slot, active lanes, whether that PC is set, barrier scope
+WARP = Layout("warp", struct.Struct("<QI4xI4xI36xI"), 32)
 # PC, lane, thread index (3), exception, call depth
 LANE = Layout("lane", struct.Struct("<Q8xI3III"), 48)
 # return address, level

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _END_SEQUENCE, _SET_ADDRESS, _INLINED_CALL = 1, 2, 0x90
+_DEEPEST_INLINING = 64
 
 
 class Line(NamedTuple):
@@ -56,7 +57,7 @@ def sequence_at(table: bytes, address: int) -> list[Line]:
                     if rows[0].address <= address < rows[-1].address:
                         return rows
             start = end
-    except (IndexError, ValueError, ZeroDivisionError, struct.error):
+    except (IndexError, OverflowError, ValueError, ZeroDivisionError, struct.error):
         pass  # Lines are an extra: the waves of a dump with damaged lines are still worth showing.
     return []
 
@@ -65,7 +66,7 @@ def inline_chain(rows: list[Line], address: int) -> list[Line]:
     """The line at `address`, then each line that it was inlined into."""
     index = bisect_right(rows, address, key=lambda row: row.address) - 1
     chain = [rows[index]]
-    while 0 < chain[-1].caller <= index:
+    while 0 < chain[-1].caller <= index and len(chain) < _DEEPEST_INLINING:
         index = chain[-1].caller - 1
         chain.append(rows[index])
     return chain

@@ -1,6 +1,7 @@
 """The tree of tables in a CUDA core dump: each section names its parent table, and a row in it."""
 
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from wavewatch.formats.elf import Elf, Section
 from wavewatch.formats.errors import FormatError
 
 Row = tuple[int, ...]
+_LARGEST_TABLE = 16 * 2**20
 
 
 class RowId(NamedTuple):
@@ -20,6 +22,8 @@ class Tables:
     def __init__(self, elf: Elf) -> None:
         self.elf = elf
         self._children: dict[int, dict[int, int]] = {}
+        self._visits: Counter[int] = Counter()
+        self._unread = len(elf.data)
 
     def child(self, kind: int, table: int, row: int) -> int | None:
         """The section of this kind below a row. A kind is indexed when it is first asked for."""
@@ -38,8 +42,24 @@ class Tables:
             for number, row in enumerate(self.rows(section, layout)):
                 yield RowId(table, number), row
 
+    def require_all_read(self, kind: int, layout: Layout) -> None:
+        """A table that has lost its parent would make a hung GPU look empty."""
+        if self._visits[kind] != sum(1 for _ in self.elf.of_type(kind)):
+            raise FormatError(f"the file is damaged: a {layout.name} table belongs to no other table")
+
+    def content(self, section: Section) -> memoryview:
+        """Each section is read once, so sections that overlap cannot multiply the work."""
+        content = self.elf.content(section)
+        self._unread -= len(content)
+        if self._unread < 0:
+            raise FormatError("the file is damaged: its sections overlap")
+        return content
+
     def rows(self, section: Section, layout: Layout) -> list[Row]:
-        content, size = self.elf.content(section), section.row_size or section.size
+        if section.size > _LARGEST_TABLE:
+            raise FormatError(f"the file is damaged: a {layout.name} table has {section.size:,} bytes")
+        self._visits[section.type] += 1
+        content, size = self.content(section), section.row_size or section.size
         if not content:
             return []
         if size < layout.oldest_size or len(content) % size:

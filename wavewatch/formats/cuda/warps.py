@@ -10,7 +10,9 @@ from wavewatch.model.places import Place, Wait
 from wavewatch.model.waves import LaneGroup, Wave
 
 _LANES = 32
-_BARRIER_SCOPES: dict[int, Wait] = {2: "barrier", 3: "barrier", 4: "cluster-barrier", 5: "barrier"}
+_DEEPEST_STACK = 64
+_LARGEST_REGISTER_FILE = 4096
+BARRIER_SCOPES: dict[int, Wait] = {2: "barrier", 3: "barrier", 4: "cluster-barrier", 5: "barrier"}
 
 
 class WarpSource(NamedTuple):
@@ -21,13 +23,23 @@ class WarpSource(NamedTuple):
     lane_count: int
 
     def registers(self, tables: Tables) -> tuple[tuple[bytes, ...], ...] | None:
-        def content(index: int) -> bytes:
-            return bytes(tables.elf.content(tables.elf.section(index)))
+        """None unless every lane has its own: what is missing must not count as unchanged."""
 
-        found = [tables.child(layout.LANE_REGISTERS, self.lane_table, row) for row in range(self.lane_count)]
-        lanes = tuple(content(index) for index in found if index is not None)
-        uniform = tables.child(layout.UNIFORM_REGISTERS, *self.warp)
-        return (lanes, () if uniform is None else (content(uniform),)) if lanes else None
+        def content(index: int | None) -> bytes:
+            section = None if index is None else tables.elf.section(index)
+            if section is None or section.size > _LARGEST_REGISTER_FILE:
+                return b""
+            return bytes(tables.elf.content(section))
+
+        found = (tables.child(layout.LANE_REGISTERS, self.lane_table, row) for row in range(self.lane_count))
+        try:
+            lanes, uniform = (
+                tuple(map(content, found)),
+                content(tables.child(layout.UNIFORM_REGISTERS, *self.warp)),
+            )
+        except FormatError:
+            return None
+        return (lanes, (uniform,)) if all(lanes) else None
 
 
 class PlaceIndex:
@@ -45,7 +57,7 @@ class PlaceIndex:
 class WarpReader:
     def __init__(self, tables: Tables, index: PlaceIndex, places: PlaceReader, grid: Row) -> None:
         self._tables, self._index, self._places = tables, index, places
-        self._width, self._height = grid[6], grid[7]
+        self._width, self._height, self._depth = grid[6:9]
 
     def read(self, block: RowId, sm: int, sm_exception: str | None) -> list[tuple[Wave, WarpSource]]:
         warps = []
@@ -58,7 +70,9 @@ class WarpReader:
         return sorted(warps, key=lambda pair: pair[0].number or 0)
 
     def _wave(self, warp: Row, table: int, lanes: list[Row], sm: int, sm_exception: str | None) -> Wave:
-        slot, active, has_error_pc, barrier_scope = warp
+        error_pc, slot, active, has_error_pc, barrier_scope = warp
+        if len(lanes) > _LANES:
+            raise FormatError(f"the file is damaged: a warp has {len(lanes):,} lanes")
         masks: dict[int | tuple[int, ...], int] = {}
         exception, faulted = None, 0
         for row, (pc, lane, _, _, _, code, depth) in enumerate(lanes):
@@ -70,22 +84,29 @@ class WarpReader:
                 exception, faulted = name, faulted | 1 << lane
         if has_error_pc and exception is None:
             exception, faulted = sm_exception or "an unnamed exception", active
+        # Lanes run on for a while after a memory fault, so their PC is not the one to look at.
+        if has_error_pc and (origin := self._places.label(error_pc)) not in {
+            self._places.label(pc) for pc in {lane[0] for lane in lanes}
+        }:
+            exception = f"{exception}, raised at {origin}"
         groups = []
         for key, mask in masks.items():
             pc, *returns = key if isinstance(key, tuple) else (key,)
             groups.append(LaneGroup(mask, self._index.number(self._places, pc, tuple(returns))))
         _, _, x, y, z, _, _ = lanes[0]
+        if x >= self._width or y >= self._height or z >= self._depth:
+            raise FormatError(f"the file is damaged: thread ({x},{y},{z}) lies outside its block")
         return Wave(
             number=(x + self._width * (y + self._height * z)) // _LANES,
             lanes=tuple(sorted(groups, key=lambda group: not group.mask & active)),
             active_mask=active,
             compute_unit=sm,
             slot=slot,
-            held_by=_BARRIER_SCOPES.get(barrier_scope),
+            held_by=BARRIER_SCOPES.get(barrier_scope),
             exception=exception,
             faulted_mask=faulted,
         )
 
     def _returns(self, table: int, row: int) -> list[int]:
         calls = (call for _, call in self._tables.below(RowId(table, row), layout.CALL_STACK, layout.CALL))
-        return [address for address, _ in sorted(calls, key=lambda call: call[1]) if address]
+        return [address for address, _ in sorted(calls, key=lambda call: call[1]) if address][:_DEEPEST_STACK]
