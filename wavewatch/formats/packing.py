@@ -14,6 +14,7 @@ from wavewatch.model.waves import Cluster, Dispatch, LaneGroup, Wave, Workgroup
 
 LARGEST_UNPACKED = 64 * 2**20
 MOST_WAVES = 1_000_000
+_VERSION = 1
 
 
 class _Columns(msgspec.Struct):
@@ -47,7 +48,7 @@ _WAVE_FIELDS = _Columns.__struct_fields__[5:]
 def pack(findings: Findings) -> bytes:
     columns = [_columns(d) for series in findings.series for look in series.looks for d in look.dispatches]
     bare = _with_clusters(findings, [()] * len(columns))
-    return zstandard.compress(msgspec.msgpack.encode(_Packed(1, bare, columns)))
+    return zstandard.compress(msgspec.msgpack.encode(_Packed(_VERSION, bare, columns)))
 
 
 def unpack(blob: bytes) -> Findings:
@@ -56,6 +57,10 @@ def unpack(blob: bytes) -> Findings:
         if len(raw) > LARGEST_UNPACKED:
             raise ValueError(f"they unpack to more than {LARGEST_UNPACKED >> 20} MiB")
         packed = msgspec.msgpack.decode(raw, type=_Packed)
+        if packed.version > _VERSION:
+            raise ValueError(f"they have version {packed.version}, from a newer wavewatch")
+        if not all(series.looks for series in packed.findings.series):
+            raise ValueError("a process has no looks")
         if sum(len(columns.number) for columns in packed.columns) > MOST_WAVES:
             raise ValueError(f"they hold more than {MOST_WAVES:,} waves")
         return _with_clusters(packed.findings, [_clusters(columns) for columns in packed.columns])
@@ -96,6 +101,8 @@ def _clusters(columns: _Columns) -> tuple[Cluster, ...]:
         len(columns.wave_counts),
     ):
         raise ValueError("the counts do not match the columns")
+    if any(min(shape) < 1 for shape in columns.cluster_shapes if shape):
+        raise ValueError("a cluster has an empty dimension")
     rows = zip(*(getattr(columns, name) for name in _WAVE_FIELDS), strict=True)
     waves = (Wave(**dict(zip(_WAVE_FIELDS, row, strict=True))) for row in rows)
     workgroups = (

@@ -16,7 +16,7 @@ def plain_text(data: bytes) -> str | None:
     odd = sum(1 for char in sample if char == "\ufffd" or (char < " " and char not in "\t\n\r\f\b"))
     if not sample or odd > len(sample) / 10:
         return None
-    return re.sub(r"\r+\n|\r", "\n", text)
+    return re.sub(r"\r+\n?", "\n", text)
 
 
 def _encoding(data: bytes) -> str:

@@ -11,8 +11,8 @@ from wavewatch.formats.errors import FormatError
 from wavewatch.formats.text import plain_text
 from wavewatch.loading import readers
 from wavewatch.loading.contract import Binary, BinaryReader, Reading, TextReader
-from wavewatch.loading.opening import open_mapped
-from wavewatch.loading.pairing import Source, into_series
+from wavewatch.loading.opening import file_identity, open_mapped
+from wavewatch.loading.pairing import Source, into_series, same_moment
 from wavewatch.model.common import InvalidRecord
 from wavewatch.model.findings import Findings
 
@@ -24,15 +24,22 @@ def load(paths: Sequence[Path], names: Sequence[str] = (), largest: int | None =
     """Raises FormatError, which names the file. `names` replace the paths in messages and results."""
     found: list[tuple[str, _Reader, Reading]] = []
     notes = []
+    opened = set()
     for index, path in enumerate(paths):
         name = names[index] if names else str(path)
-        if path in paths[:index]:
-            notes.append(f"{name} is given twice, and counts once.")
-            continue
         try:
-            found += [(name, *each) for each in _read(open_mapped(path, largest))]
+            if (identity := file_identity(path)) in opened:
+                notes.append(f"{name} is given twice, and counts once.")
+                continue
+            opened.add(identity)
+            readings = _read(open_mapped(path, largest))
         except (FormatError, InvalidRecord) as error:
             raise FormatError(f"{name}: {error}") from error
+        for reader, reading in readings:
+            if original := _copied_from(reader, reading, found):
+                notes.append(f"{name} is a copy of {original}, and counts once.")
+            else:
+                found.append((name, reader, reading))
     sources = [
         Source(name, reader.kind, sighting, order_is_time=isinstance(reader, TextReader))
         for name, reader, reading in found
@@ -44,6 +51,15 @@ def load(paths: Sequence[Path], names: Sequence[str] = (), largest: int | None =
         gpus=tuple(gpu for _, _, reading in found for gpu in reading.gpus),
         notes=(*notes, *(f"{name}: {note}" for name, _, reading in found for note in reading.notes)),
     )
+
+
+def _copied_from(reader: _Reader, reading: Reading, found: list[tuple[str, _Reader, Reading]]) -> str | None:
+    """Equal text can be two looks at a hang. A dump holds its time, so an equal one is a copy."""
+    if isinstance(reader, BinaryReader) and len(reading.sightings) == 1:
+        for name, _, other in found:
+            if len(other.sightings) == 1 and same_moment(reading.sightings[0], other.sightings[0]):
+                return name
+    return None
 
 
 @functools.cache

@@ -29,12 +29,19 @@ def into_series(sources: Iterable[Source]) -> tuple[Series, ...]:
     return tuple(_series(group) for group in groups)
 
 
+def same_moment(one: Sighting, other: Sighting) -> bool:
+    """By what was read, since the files themselves can hold GiBs."""
+    keys = (resident.key for dispatch in one.look.dispatches for resident in dispatch.residents())
+    return one.look == other.look and all(one.registers(key) == other.registers(key) for key in keys)
+
+
 def _pairs(one: Source, other: Source) -> bool:
     a, b = one.sighting.look, other.sighting.look
     if (one.kind, a.process) != (other.kind, b.process):
         return False
     if a.taken_at is None or b.taken_at is None:
-        return one.order_is_time
+        # Drivers before 565 write no time. Copies never get here, so two dumps of one process are two looks.
+        return one.order_is_time or a.process is not None
     return a.process is not None and a.taken_at != b.taken_at
 
 
