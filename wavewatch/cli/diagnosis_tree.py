@@ -64,6 +64,8 @@ def _add_dispatch(tree: Tree, dispatch: DispatchDiagnosis, places: dict[str | No
         branch.add(
             line(count(group.wave_count, "wave"), group.state, group.label, (_name(group.function), "dim"))
         )
+    if unlisted := dispatch.wave_count - sum(group.wave_count for group in dispatch.places[:_SHOWN_PLACES]):
+        branch.add(line(f"and {count(unlisted, 'wave')} at other places"))
     for number, suspect in enumerate(dispatch.suspects[:_SHOWN_SUSPECTS]):
         twig = branch.add(line(("suspect", "bold red"), _position(suspect), (suspect.reason, "dim")))
         if number == 0:
@@ -73,10 +75,13 @@ def _add_dispatch(tree: Tree, dispatch: DispatchDiagnosis, places: dict[str | No
 
 
 def _position(suspect: Suspect) -> str:
-    parts = [f"wave {suspect.wave}" if suspect.wave is not None else f"the wave with id {suspect.slot}"]
-    parts += [f"workgroup {triple_text(suspect.workgroup)}"] if suspect.workgroup else []
-    parts += [f"cluster {triple_text(suspect.cluster)}"] if suspect.cluster else []
-    return " of ".join(parts) + (f", lanes {ranges(suspect.lanes)}" if suspect.lanes else "")
+    text = f"wave {suspect.wave}" if suspect.wave is not None else "a wave"
+    if suspect.slot is not None and None in (suspect.wave, suspect.workgroup):
+        text += f" with id {suspect.slot}"
+    text += f" of workgroup {triple_text(suspect.workgroup)}" if suspect.workgroup else ""
+    text += f" in cluster {triple_text(suspect.cluster)}" if suspect.cluster else ""
+    lanes = "lanes" if suspect.lanes[1:] else "lane"
+    return text + (f", {lanes} {ranges(suspect.lanes)}" if suspect.lanes else "")
 
 
 def _add_code(tree: Tree, suspect: Suspect, place: Place | None) -> None:

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from wavewatch.diagnosis.changes import find_change
 from wavewatch.diagnosis.collectives import find_collective
 from wavewatch.diagnosis.sentences import describe_dispatch, wave_state
-from wavewatch.diagnosis.suspects import Suspicion, find_suspects
+from wavewatch.diagnosis.suspects import Suspicion, find_suspects, spot
 from wavewatch.diagnosis.tracks import Track, find_dispatch, follow
 from wavewatch.diagnosis.wording import count, lane_numbers, short_name
 from wavewatch.model.verdicts import DispatchDiagnosis, PlaceCount, Suspect, Verdict
@@ -24,6 +25,7 @@ class DispatchCase:
         self.dispatch = find_dispatch(self.look, dispatch) or dispatch
         self.earlier_look = looks[index - 1] if index else None
         self.device = self.look.devices[self.dispatch.device] if self.look.devices else Device()
+        self.cut = any(look.cut for look in looks[-2:])
         self.tracks = follow(self.look, self.dispatch, self.earlier_look)
 
     def suspicion(self, verdict: Verdict) -> Suspicion:
@@ -37,7 +39,7 @@ class DispatchCase:
             id=dispatch.id,
             kernel=dispatch.kernel,
             verdict=verdict,
-            summary=describe_dispatch(dispatch, verdict, self.tracks, suspicion, evidence[0]),
+            summary=describe_dispatch(dispatch, verdict, self.tracks, suspicion, evidence[0], self.cut),
             evidence=evidence,
             wave_count=len(self.tracks),
             gpu=" at ".join(filter(None, (self.device.name, self.device.pci_address))) or None,
@@ -59,9 +61,8 @@ class DispatchCase:
             return "faulted", faults
         if len(self.looks) < 2:
             return "unknown", ("there is only one look, and progress shows only between two",)
-        if change := self._change():
-            cut = any(look.cut for look in self.looks[-2:])
-            return ("unknown", ("a look is cut, and lacks this dispatch",)) if cut else ("working", (change,))
+        if change := find_change(self.looks[-2], self.looks[-1], self.dispatch):
+            return ("working" if change.certain else "unknown"), (change.text,)
         if counters_busy:
             return "working", ("the GPU's counters show work",)
         compared = [track for track in self.tracks if track.wave.changed_registers is not None]
@@ -70,11 +71,12 @@ class DispatchCase:
             return "working", (
                 f"registers changed in {count(computing, 'wave')}, in a loop that only computes",
             )
-        evidence = (
-            f"the same {count(len(self.tracks), 'wave')} in both looks",
-            _registers(compared, changed),
-        )
-        functions = {frame.function for track in self.tracks for frame in track.places[0].frames}
+        waves = count(len(self.tracks), "wave") if self.tracks[1:] else "wave"
+        evidence: tuple[str, ...] = (f"the same {waves} in both looks", _registers(compared, changed))
+        if self.cut:
+            evidence += ("a look is cut, and progress may lie in the part that is missing",)
+        places = {id(place): place for track in self.tracks for place in track.places}
+        functions = {frame.function for place in places.values() for frame in place.frames}
         if collective := find_collective(
             [self.dispatch.kernel, *sorted(filter(None, functions))], collectives
         ):
@@ -82,29 +84,15 @@ class DispatchCase:
         return "stuck" if self._unchanged(compared, changed) else "polling", evidence
 
     def _unchanged(self, compared: list[Track], changed: list[Track]) -> bool:
-        """A backend may read the registers of a sample only. That counts if it holds a suspect."""
-        if changed or not compared:
+        """A backend may read the registers of a sample only. That counts if it holds a suspect, or else a
+        wave from every place."""
+        if changed or not compared or self.cut:
             return False
         if len(compared) == len(self.tracks):
             return True
-        return any(track.wave.changed_registers is not None for track in find_suspects(self.tracks).tracks)
-
-    def _change(self) -> str | None:
-        if self.look is not self.looks[-1]:
-            return "the dispatch ended between the looks"
-        earlier = find_dispatch(self.earlier_look, self.dispatch) if self.earlier_look else None
-        if earlier is None or earlier.grid_size != self.dispatch.grid_size:
-            return "the dispatch began between the looks"
-        if any(look.cut for look in self.looks[-2:]):
-            return None
-        before = {each.key for each in earlier.residents()}
-        after = {track.resident.key for track in self.tracks}
-        if before != after:
-            ended, began = len(before - after), len(after - before)
-            return f"{count(ended, 'wave')} ended and {began:,} began between the looks"
-        if any(t.earlier and _live_lanes(t.earlier.lanes) != _live_lanes(t.wave.lanes) for t in self.tracks):
-            return "lanes ended between the looks"
-        return None
+        if suspects := find_suspects(self.tracks).tracks:
+            return any(track.wave.changed_registers is not None for track in suspects)
+        return set(map(spot, compared)) == set(map(spot, self.tracks))
 
     def _suspect(self, track: Track, reason: str) -> Suspect:
         (mask, place), (_, cluster, workgroup, wave) = track.focus, track.resident
@@ -144,15 +132,13 @@ class DispatchCase:
         )
 
 
-def _live_lanes(groups: Sequence[tuple[int, int]]) -> int:
-    return sum(mask for mask, _ in groups)
-
-
 def _registers(compared: list[Track], changed: list[Track]) -> str:
     if not compared:
         return "their registers could not be read"
     if not changed:
-        return f"no register changed in the {count(len(compared), 'wave')} compared"
+        return (
+            f"no register changed in the {count(len(compared), 'wave') if compared[1:] else 'wave'} compared"
+        )
     most = max(track.wave.changed_registers or 0 for track in changed)
     waves = count(len(changed), "wave")
     return f"up to {count(most, 'register')} changed in {waves}, in no loop that only computes"

@@ -1,12 +1,13 @@
 """The sentence for a dispatch."""
 
-from wavewatch.diagnosis.suspects import MINORITY, Suspicion
+from wavewatch.diagnosis.suspects import MINORITY, MOVING, Suspicion, spot
 from wavewatch.diagnosis.tracks import Track
 from wavewatch.diagnosis.wording import capitalised, count, lane_numbers, ranges, short_name
 from wavewatch.model.common import triple_text
 from wavewatch.model.verdicts import Verdict
 from wavewatch.model.waves import Dispatch, Resident
 
+_MOST_NAMED_PLACES = 3
 _WAITS = {
     "barrier": "at a barrier",
     "cluster-barrier": "at the cluster barrier",
@@ -34,7 +35,12 @@ def wave_name(resident: Resident) -> str:
 
 
 def describe_dispatch(
-    dispatch: Dispatch, verdict: Verdict, tracks: list[Track], suspicion: Suspicion, evidence: str
+    dispatch: Dispatch,
+    verdict: Verdict,
+    tracks: list[Track],
+    suspicion: Suspicion,
+    evidence: str,
+    cut: bool = False,
 ) -> str:
     kernel = short_name(dispatch.kernel)
     if verdict == "working":
@@ -42,16 +48,35 @@ def describe_dispatch(
     if not suspicion.tracks:
         if verdict == "faulted":
             return f"The kernel {kernel} has faulted: {evidence}."
-        clause = f"No wave stands out among {count(len(tracks), 'wave')} of {kernel}"
+        clause = _crowd_clause(kernel, tracks, cut)
     else:
         clause = capitalised(_suspect_clause(kernel, verdict, tracks, suspicion))
     if verdict == "waiting":
         return f"The collective {kernel} waits for a peer. {clause}."
     if verdict == "polling":
         return f"{clause}. That is a hang, or a healthy kernel that waits for work."
-    return (
-        f"{clause}. A second look would show whether it advances." if verdict == "unknown" else f"{clause}."
+    if verdict == "unknown":
+        look = "Two whole looks" if cut else "A second look"
+        return f"{clause}. {look} would show whether it advances."
+    return f"{clause}."
+
+
+def _crowd_clause(kernel: str, tracks: list[Track], cut: bool) -> str:
+    waves = count(len(tracks), "wave")
+    labels = list(dict.fromkeys(track.focus[1].label for track in tracks))
+    if not tracks or len(labels) > _MOST_NAMED_PLACES:
+        return f"No wave stands out among {waves} of {kernel}"
+    subject = (
+        f"{'Both waves' if len(tracks) == 2 else f'All {waves}'} of {kernel}"
+        if tracks[1:]
+        else f"The only wave of {kernel}"
     )
+    if all(track.stance == "parked" for track in tracks):
+        several = len(set(map(spot, tracks))) > 1
+        barriers = "different barriers" if several else "a barrier"
+        where = f"{_wait(len(tracks))} at {barriers}, at {' and '.join(labels)}"
+        return f"{subject} {where}" + ("" if several or cut else ", and no other wave is left to arrive")
+    return f"{subject} {'are' if tracks[1:] else 'is'} at {' and '.join(labels)}"
 
 
 def _suspect_clause(kernel: str, verdict: Verdict, tracks: list[Track], suspicion: Suspicion) -> str:
@@ -64,31 +89,44 @@ def _suspect_clause(kernel: str, verdict: Verdict, tracks: list[Track], suspicio
             f"{'lanes' if len(lanes) > 1 else 'lane'} {ranges(lanes)} of {subject}",
             len(lanes) > 1,
         )
-    alike = sum(track.focus[1].label == place.label for track in suspicion.tracks[1:])
+    here = spot(first)
+    alike = [track for track in suspicion.tracks[1:] if spot(track) == here]
     if alike:
-        subject, plural = f"{subject} and {count(alike, 'more wave')}", True
+        subject, plural = f"{subject} and {count(len(alike), 'more wave')}", True
     where = f"at {place.label} in {short_name(place.source.function) if place.source.function else kernel}"
     if first.wave.exception:
         return f"{subject} faulted {where}: {first.wave.exception}"
-    if place.loop == "polling" and verdict != "unknown":
+    if suspicion.reason == MINORITY and first.stance == "parked":
+        verb = f"{_wait(1 + plural)} {wave_state(first, suspect=False)}"
+    elif place.loop == "polling" and verdict != "unknown":
         verb = "spin" if verdict == "stuck" else "poll"
         verb += "" if plural else "s"
     else:
         verb = "are" if plural else "is"
-    return f"{subject} {verb} {where}{_victims(first, tracks, suspicion, alone=not alike)}"
+    clause = f"{subject} {verb} {where}{_victims([first, *alike], tracks, suspicion)}"
+    if rest := len(suspicion.tracks) - 1 - len(alike):
+        clause += f"; {count(rest, 'more suspect')} {'is' if rest == 1 else 'are'} elsewhere"
+    return clause
 
 
-def _victims(first: Track, tracks: list[Track], suspicion: Suspicion, alone: bool) -> str:
-    if suspicion.reason == MINORITY:
-        return f", apart from the other {count(len(tracks) - len(suspicion.tracks), 'wave')}"
-    suspects, cluster = set(map(id, suspicion.tracks)), first.resident.cluster
+def _victims(named: list[Track], tracks: list[Track], suspicion: Suspicion) -> str:
+    first, alone = named[0], len(named) == 1
+    if suspicion.reason in (MINORITY, MOVING):
+        others = len(tracks) - len(suspicion.tracks)
+        return f", apart from the other {count(others, 'wave') if others > 1 else 'wave'}"
+    suspects = set(map(id, suspicion.tracks))
     waiting = [track for track in tracks if id(track) not in suspects and track.stance != "unknown"]
-    if alone:
-        waiting = [track for track in waiting if track.resident.cluster is cluster]
+    # Only a barrier in memory reaches beyond a cluster, and with it all who wait for its waiters.
+    reached = {id(track.resident.cluster) for track in named}
+    blamed = {id(track.resident.cluster) for track in suspicion.tracks}
+    polling = {id(track.resident.cluster) for track in waiting if track.focus[1].wait == "polled-barrier"}
+    reached |= polling - blamed
+    waiting = [track for track in waiting if id(track.resident.cluster) in reached]
     if not waiting:
         held = sum(group.mask.bit_count() for group in first.wave.lanes) - first.focus[0].bit_count()
         return f", and {count(held, 'other lane')} of its wave {_wait(held)} for it" if held and alone else ""
-    scope = f" of its {'cluster' if cluster.coordinate else 'workgroup'}" if alone else ""
+    home = "cluster" if first.resident.cluster.coordinate else "workgroup"
+    scope = f" of its {home}" if alone and len(reached) == 1 else ""
     return f", and {count(len(waiting), 'wave')}{scope} {_wait(len(waiting))} for {'it' if alone else 'them'}"
 
 

@@ -7,6 +7,7 @@ from wavewatch.diagnosis.tracks import Track
 
 NOT_PARKED = "it is not parked at a barrier"
 RESTLESS = "all waves are at barriers, and this one moves or has split"
+MOVING = "waves at its place move while the rest stand still; the code could not be read"
 MINORITY = "few waves are at its place; the code does not show which wave waits for which"
 
 
@@ -21,16 +22,35 @@ def find_suspects(tracks: list[Track]) -> Suspicion:
         return Suspicion(faulted, "it has an exception")
     if unparked := _unparked(tracks):
         return Suspicion(_rarest_first(unparked), NOT_PARKED)
-    stances = [track.stance for track in tracks]
-    unread = [track for track, stance in zip(tracks, stances, strict=True) if stance == "unknown"]
-    if unread and len(unread) < len(tracks):
-        minority = _minority(unread)
-        return Suspicion(minority, MINORITY) if minority else Suspicion(_rarest_first(unread), NOT_PARKED)
-    restless = [] if unread else [track for track in tracks if track.moved or len(track.places) > 1]
-    if restless and (len(restless) < len(tracks) or len(tracks) == 1):
-        split = [track for track in restless if len(track.places) > 1]
-        return Suspicion(_rarest_first(split or restless), RESTLESS)
-    return Suspicion(_minority(tracks), MINORITY)
+    unread = [track for track in tracks if track.stance == "unknown"]
+    if unread:
+        return _without_code(unread, others=len(tracks) - len(unread))
+    # The code says that all are at barriers. A driver that names the waves it holds knows better.
+    free = [track for track in tracks if not track.wave.held_by]
+    if 0 < len(free) < len(tracks):
+        return Suspicion(_rarest_first(free), NOT_PARKED)
+    restless = [track for track in tracks if track.moved or len(track.places) > 1]
+    split = [track for track in restless if len(track.places) > 1]
+    for chosen in (split, restless):
+        if chosen and (len(chosen) < len(tracks) or len(tracks) == 1):
+            return Suspicion(_rarest_first(chosen), RESTLESS)
+    return Suspicion(_odd_in_clusters(tracks) or _minority(tracks), MINORITY)
+
+
+def _without_code(unread: list[Track], others: int) -> Suspicion:
+    """`others` are known to be at a barrier."""
+    if others >= len(unread):
+        return Suspicion(_rarest_first(unread), NOT_PARKED)
+    # A wave at a barrier never moves. One that spins may be caught twice at one PC, but not all of them are.
+    lively = {p.label for track in unread if track.moved for p in track.places + track.earlier_places}
+    moving = [track for track in unread if spot(track) in lively]
+    if 0 < len(moving) < len(unread):
+        return Suspicion(_rarest_first(moving), MOVING)
+    # Where all move, which PC is the rare one is chance.
+    minority = [] if moving else _minority(unread)
+    if others and not minority:
+        return Suspicion(_rarest_first(unread), NOT_PARKED)
+    return Suspicion(minority, MINORITY)
 
 
 def _unparked(tracks: list[Track]) -> list[Track]:
@@ -61,20 +81,32 @@ def _unparked(tracks: list[Track]) -> list[Track]:
     ]
 
 
-def _spot(track: Track) -> str:
+def spot(track: Track) -> str:
+    """Equal for waves in one loop, wherever in it they were caught."""
     place = track.focus[1]
-    return place.loop_start if place.loop_start and not place.loop_has_barrier else place.label
+    if place.loop_start and not place.loop_has_barrier:
+        return place.loop_start
+    # Waves rest just past their barrier, where two barriers can share a line.
+    return place.pc if place.pc and place.wait == "barrier" else place.label
 
 
 def _rarest_first(tracks: list[Track]) -> list[Track]:
-    spots = [_spot(track) for track in tracks]
+    spots = [spot(track) for track in tracks]
     crowd = Counter(spots)
     return [track for _, track in sorted(zip(spots, tracks, strict=True), key=lambda pair: crowd[pair[0]])]
 
 
+def _odd_in_clusters(tracks: list[Track]) -> list[Track]:
+    """Waves wait only for their own cluster, so one that differs there counts for more than in the grid."""
+    clusters: dict[int, list[Track]] = defaultdict(list)
+    for track in tracks:
+        clusters[id(track.resident.cluster)].append(track)
+    return _rarest_first([track for members in clusters.values() for track in _minority(members)])
+
+
 def _minority(tracks: list[Track]) -> list[Track]:
     """Those away from a place that holds most of the waves; nobody if there is no such place."""
-    crowd = Counter(map(_spot, tracks)).most_common(1)
+    crowd = Counter(map(spot, tracks)).most_common(1)
     if not crowd or crowd[0][1] * 2 <= len(tracks):
         return []
-    return _rarest_first([track for track in tracks if _spot(track) != crowd[0][0]])
+    return _rarest_first([track for track in tracks if spot(track) != crowd[0][0]])

@@ -33,20 +33,22 @@ class Track:
 
     @property
     def stance(self) -> Stance:
-        if self.wave.held_by and not self.moved:
+        # The driver speaks for the wave as a whole, so lanes that have split off may still run.
+        if self.wave.held_by and not self.moved and not (self.places[1:] and _loops_freely(self.focus[1])):
             return "parked"
         seen = self.places + self.earlier_places
-        if any(place.code_read and place.wait is None for place in seen):
+        foremost = [min(places, key=_restfulness) for places in (self.places, self.earlier_places) if places]
+        if any(place.code_read and place.wait is None for place in foremost):
             return "running"
-        if any(place.wait is None for place in seen):
+        if any(place.wait is None for place in foremost):
             return "unknown"
-        if any(self._may_be_looping(place) for place in seen):
+        if any(place.wait and self._may_be_looping(place) for place in seen):
             return "maybe-parked"
         # Lanes that only wait for each other are held by no other wave.
         return "parked" if any(place.wait in _BARRIERS for place in self.places) else "maybe-parked"
 
     def _may_be_looping(self, place: Place) -> bool:
-        if place.loop is None or place.loop_has_barrier:
+        if not _loops_freely(place):
             return False
         # A loop that computes changes registers, so a wave that stays the same is not running it.
         return place.loop == "polling" or self.moved or bool(self.wave.changed_registers)
@@ -54,6 +56,8 @@ class Track:
     @property
     def focus(self) -> tuple[int, Place]:
         """The lanes that matter most, and their place. The active mask may mark only their victims."""
+        if len(self.places) == 1 and not self.wave.exception:
+            return self.wave.lanes[0].mask, self.places[0]
         groups = [(group.mask, place) for group, place in zip(self.wave.lanes, self.places, strict=True)]
         if self.wave.exception:
             faulted = self.wave.faulted_mask
@@ -61,12 +65,17 @@ class Track:
         return min(groups, key=lambda group: _restfulness(group[1]))
 
 
+def _loops_freely(place: Place) -> bool:
+    return place.loop is not None and not place.loop_has_barrier
+
+
 def _restfulness(place: Place) -> int:
+    """Lanes in a loop come before lanes that stand after it: those only wait for their turn."""
+    if _loops_freely(place):
+        return {None: 0, "polled-barrier": 1}.get(place.wait, 2)
     if place.wait is None:
-        return 0
-    if place.loop and not place.loop_has_barrier:
-        return 1
-    return 2 if place.wait in _BARRIERS else 3
+        return 3
+    return 4 if place.wait in _BARRIERS else 5
 
 
 def follow(look: Look, dispatch: Dispatch, earlier_look: Look | None) -> list[Track]:
