@@ -1,0 +1,75 @@
+"""Time and peak memory of `wavewatch diagnose` on one dump, beside cuda-gdb listing its threads.
+
+    python benchmarks/diagnose_dump.py counting.1.nvcudmp
+
+The dump must be unpacked, since cuda-gdb reads no other. Exits with 1 if a ratio misses its target.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+TARGET = 0.4
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+
+
+def measure(command: list[str], proof: bytes) -> Cost:
+    """Children count too. `proof` is in the output only if the program has read the dump's waves."""
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        wall_s = time.perf_counter() - start
+        child.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        text = output.read()
+    if child.returncode or proof not in text:
+        sys.exit(f"{command[0]} listed no waves:\n{text[-1000:].decode(errors='replace')}")
+    return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("dump", type=Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    if shutil.which("cuda-gdb") is None:
+        parser.error("cuda-gdb is not on PATH")
+    questions = ["-ex", f"target cudacore {arguments.dump}", "-ex", "info cuda threads"]
+    programs = {
+        "wavewatch": ([sys.executable, "-m", "wavewatch", "diagnose", str(arguments.dump)], b"work-items"),
+        "cuda-gdb": (["cuda-gdb", "-nx", "-q", "-batch", *questions], b"BlockIdx"),
+    }
+    measure(*programs["wavewatch"])  # brings the file into the page cache for both
+    costs: dict[str, list[Cost]] = {name: [] for name in programs}
+    for number in range(arguments.rounds):
+        for name in sorted(programs, reverse=number % 2 == 0):
+            costs[name].append(measure(*programs[name]))
+
+    medians = {name: Cost(*map(statistics.median, zip(*runs, strict=True))) for name, runs in costs.items()}
+    print(f"{arguments.dump.stat().st_size / 1e6:.0f} MB, median of {arguments.rounds} rounds")
+    print(f"{'':10}{'wall s':>9}{'CPU s':>9}{'peak MB':>9}  wall s, least to most")
+    for name, (wall_s, cpu_s, peak_mb) in medians.items():
+        walls = [run.wall_s for run in costs[name]]
+        print(f"{name:10}{wall_s:9.2f}{cpu_s:9.2f}{peak_mb:9.0f}  {min(walls):.2f} to {max(walls):.2f}")
+    ratios = Cost(*(ours / theirs for ours, theirs in zip(*medians.values(), strict=True)))
+    met = max(ratios.wall_s, ratios.peak_mb) <= TARGET
+    figures = "".join(f"{each:9.2f}" for each in ratios)
+    print(f"{'ratio':10}{figures}  target {TARGET}: {'met' if met else 'missed'}")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
