@@ -49,6 +49,8 @@ def main() -> int:
     # A service manager stops the agent's children too. This one ends by itself, after it has detached.
     signal.signal(signal.SIGTERM, lambda *_: None)
     process, plan = msgspec.json.decode(sys.stdin.buffer.read(), type=tuple[Process, CapturePlan])
+    # With the agent dead, nobody else would end a child that hangs.
+    signal.setitimer(signal.ITIMER_REAL, plan.deadline_s + 2 * _GRACE_S)
     try:
         findings = importlib.import_module(sys.argv[1]).take_looks(process, plan)
     except CaptureFailed as error:

@@ -3,14 +3,17 @@
 import os
 import shutil
 
+from wavewatch.agents.capture.yama import yama_obstacle
 from wavewatch.loading.cuda_tools import find_cuda_tool
 from wavewatch.model.topology import Capability
-
-MISSING = "cuda-gdb is not installed"
 
 
 def find_debugger(configured: str | None) -> str | None:
     return shutil.which(configured) if configured else find_cuda_tool("cuda-gdb")
+
+
+def missing(configured: str | None) -> str:
+    return "cuda-gdb is not installed" + (f" at {configured}" if configured else "")
 
 
 def capture_capability(configured: str | None) -> Capability:
@@ -19,7 +22,10 @@ def capture_capability(configured: str | None) -> Capability:
         remedy = (
             "Install the cuda-gdb package of the CUDA toolkit or of conda-forge, or pass --debugger PATH."
         )
-        return Capability(name="capture", available=False, detail=MISSING, remedy=remedy)
+        return Capability(name="capture", available=False, detail=missing(configured), remedy=remedy)
+    if obstacle := yama_obstacle():
+        detail = f"with {debugger}, but {obstacle.reason}"
+        return Capability(name="capture", available=not obstacle.total, detail=detail, remedy=obstacle.remedy)
     if os.geteuid() != 0:
         detail = f"with {debugger}, for this user's processes only"
         return Capability(name="capture", available=True, detail=detail, remedy="Run the agent as root.")
