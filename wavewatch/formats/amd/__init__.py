@@ -1,0 +1,1 @@
+"""What AMD's driver, runtime and debuggers write."""
