@@ -40,6 +40,8 @@ class Link:
     count: int = 1
     bandwidth_bytes_per_s: int | None = None
     active: bool | None = None
+    weight: int | None = None  # the driver's measure of distance: lower is nearer
+    indirect: bool = False  # a path over other links, not a wire of its own
 
 
 @record

@@ -1,0 +1,57 @@
+"""What a card says of itself. It is read once, and only while the card is awake."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from wavewatch.agents.backends.amd.cards import Card
+from wavewatch.agents.backends.amd.sensors import Sensors
+from wavewatch.agents.linux.files import read_text
+
+_INSTINCT = {
+    0x738C: "MI100",
+    0x7408: "MI250X",
+    0x740C: "MI250X/MI250",
+    0x740F: "MI210",
+    0x74A0: "MI300A",
+    0x74A1: "MI300X",
+    0x74A2: "MI308X",
+    0x74A5: "MI325X",
+}
+
+
+class Label(NamedTuple):
+    device_id: int | None
+    model: str | None
+    unique_id: int | None = None
+    vbios: str | None = None
+    link_width: int | None = None
+    silent_gauges: tuple[str, ...] | None = None  # of those that hang detection needs; None: not asked
+
+
+def read_label(card: Card, root: Path) -> Label:
+    listed = re.search(r"^PCI_ID=\w{4}:([0-9A-Fa-f]{4})$", card.text("uevent") or "", re.MULTILINE)
+    device = int(listed[1], 16) if listed else card.facts.get("device_id")
+    model = _model(root, device, card.number("revision", 16))
+    if card.asleep:
+        return Label(device, model)
+    gauges = Sensors(card).load()
+    needed = {"utilisation": "utilization_percent", "memory activity": "memory_activity_percent"}
+    return Label(
+        device_id=device,
+        model=card.text("product_name") or model,
+        unique_id=card.number("unique_id", 16),
+        vbios=card.text("vbios_version"),
+        link_width=card.number("max_link_width"),  # the current one falls whenever the GPU idles
+        silent_gauges=tuple(words for words, name in needed.items() if gauges.get(name) is None),
+    )
+
+
+def _model(root: Path, device: int | None, revision: int | None) -> str | None:
+    if device in _INSTINCT:
+        return f"AMD Instinct {_INSTINCT[device]}"
+    if device is None or revision is None:
+        return None
+    table = read_text(root / "usr/share/libdrm/amdgpu.ids") or ""
+    named = re.search(rf"^{device:04X},\s*{revision:02X},\s*(.+)$", table, re.MULTILINE)
+    return named[1] if named else None
