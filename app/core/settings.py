@@ -1,11 +1,27 @@
 """The server's settings."""
 
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 from wavewatch.diagnosis.collectives import COLLECTIVES
 from wavewatch.diagnosis.timings import Timings
+
+PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
+
+
+def check_http_url(url: str) -> None:
+    """The error never quotes the address, which can be a secret."""
+    try:
+        parts = urlsplit(url)
+        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        whole = False
+    if not whole:
+        raise ValueError("an address starts with http:// or https://, and has a host and a valid port")
+    if not (url.isascii() and url.isprintable()) or " " in url:
+        raise ValueError("an address is in ASCII with no spaces: percent-encode the rest")
 
 
 class Settings(BaseModel):
@@ -17,14 +33,20 @@ class Settings(BaseModel):
     public_url: str = "http://127.0.0.1:8470"
     webhook: tuple[SecretStr, ...] = ()
     webhook_secret: SecretStr | None = None
+    alertmanager: tuple[SecretStr, ...] = ()
+    slack: tuple[SecretStr, ...] = ()
+    pagerduty: tuple[SecretStr, ...] = ()  # routing keys
+    pagerduty_url: SecretStr = SecretStr(PAGERDUTY_URL)
+    apprise: tuple[SecretStr, ...] = ()
+    dcgm_names: bool = False
     collectives: tuple[str, ...] = COLLECTIVES
     rules: Path | None = None
     timings: Timings = Timings()
     keep_metrics_days: float = Field(7, gt=0)
 
-    @field_validator("webhook")
+    @field_validator("webhook", "alertmanager", "slack", "pagerduty_url")
     @classmethod
-    def _http_only(cls, urls: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
-        if not all(url.get_secret_value().startswith(("http://", "https://")) for url in urls):
-            raise ValueError("a webhook's address starts with http:// or https://")
-        return urls
+    def _http_only(cls, given: tuple[SecretStr, ...] | SecretStr) -> tuple[SecretStr, ...] | SecretStr:
+        for url in given if isinstance(given, tuple) else (given,):
+            check_http_url(url.get_secret_value())
+        return given

@@ -1,62 +1,79 @@
-"""Queues a message for each channel, and sends each channel's messages in order."""
+"""Queues a message for each channel, in the transaction that causes it."""
 
-import hashlib
 import logging
 from typing import Literal
 
-import msgspec
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, delete, insert, select
 
 from wavewatch.app.core.context import Context
-from wavewatch.app.delivery import webhook
+from wavewatch.app.core.schema import Row
+from wavewatch.app.delivery import messages
+from wavewatch.app.delivery.channels import all_channels
+from wavewatch.app.delivery.senders import alertmanager
 from wavewatch.app.delivery.tables import deliveries
 from wavewatch.app.incidents.schemas import Incident
 from wavewatch.app.work.queue import schedule
 
 log = logging.getLogger(__name__)
 DELIVER = "deliver"
-_LONGEST_PAUSE_S = 60
-_GIVE_UP_S = 86_400
-
-
-def _channels(context: Context) -> dict[str, str]:
-    urls = (url.get_secret_value() for url in context.settings.webhook)
-    return {f"webhook-{hashlib.sha256(url.encode()).hexdigest()[:8]}": url for url in urls}
+_KEEP_LOG_S = 30 * 86_400
+_EXPIRE_EVERY_S = 3600
 
 
 def announce(
     context: Context, db: Connection, status: Literal["firing", "resolved"], incident: Incident
 ) -> None:
-    now, link = context.now(), f"{context.settings.public_url}/incidents/{incident.id}"
-    message = {"version": 1, "status": status, "summary": incident.summary, "url": link, "incident": incident}
-    log.info("Incident %d is %s: %s", incident.id, status, incident.summary)
-    for channel in _channels(context):
-        queued = {"channel": channel, "incident_id": incident.id, "message": msgspec.json.encode(message)}
-        db.execute(insert(deliveries).values(state="waiting", attempts=0, created_at=now, **queued))
-        schedule(db, DELIVER, channel, now)
+    log.info("Incident %d is %s: %r", incident.id, status, incident.summary)
+    alertmanager.remember(db, context.now(), status == "firing", incident)
+    for name in sorted(all_channels(context.settings, db)):
+        _queue(context, db, name, status, incident)
 
 
-def deliver(context: Context, channel: str) -> float | None:
-    """A message is marked after it is sent, so a crash repeats it and never loses it."""
-    c, now, secret = deliveries.c, context.now(), context.settings.webhook_secret
+def resend_alerts(context: Context, _key: str) -> float:
+    now, c = context.now(), deliveries.c
     with context.database.read() as db:
-        row = db.execute(
-            select(deliveries).where(c.channel == channel, c.state == "waiting").order_by(c.id)
-        ).first()
-    if row is None:
-        return None
-    outcome: dict[str, object] = {"state": "delivered", "error": None, "finished_at": now}
-    again_at = now
-    try:
-        url = _channels(context).get(channel)
-        if url is None:
-            raise webhook.DeliveryFailed("the channel is no longer set up", permanent=True)
-        webhook.post(url, row.message, row.id, secret.get_secret_value() if secret else None, now)
-    except webhook.DeliveryFailed as error:
-        log.warning("Cannot deliver to %s: %s", channel, error)
-        outcome = {"state": "failed", "error": str(error), "finished_at": now}
-        if not error.permanent and now - row.created_at < _GIVE_UP_S:
-            outcome, again_at = {"error": str(error)}, now + min(2 ** min(row.attempts, 10), _LONGEST_PAUSE_S)
+        names = [
+            each.name for each in all_channels(context.settings, db).values() if each.kind == "alertmanager"
+        ]
+        wanted = bool(names and alertmanager.current_alerts(db, now))
+    for name in names if wanted else ():
+        resends = (c.channel == name, c.status == "resend")
+        with context.database.write() as db:
+            if not db.scalar(select(c.id).where(*resends, c.state == "waiting").limit(1)):
+                db.execute(delete(deliveries).where(*resends))  # the log keeps only the latest
+                _queue(context, db, name, "resend", None)
+    return now + alertmanager.RESEND_S
+
+
+def expire_log(context: Context, _key: str) -> float:
     with context.database.write() as db:
-        db.execute(update(deliveries).where(c.id == row.id).values(attempts=row.attempts + 1, **outcome))
-    return again_at
+        db.execute(delete(deliveries).where(deliveries.c.finished_at < context.now() - _KEEP_LOG_S))
+    return context.now() + _EXPIRE_EVERY_S
+
+
+def add_delivery(
+    context: Context,
+    db: Connection,
+    name: str,
+    status: messages.Status,
+    incident: Incident | None,
+    due_at: float,
+) -> Row:
+    new = insert(deliveries).values(
+        channel=name,
+        incident_id=incident.id if incident else None,
+        status=status,
+        message=messages.encode(context, status, incident),
+        state="waiting",
+        attempts=0,
+        created_at=context.now(),
+        due_at=due_at,
+    )
+    return db.execute(new.returning(deliveries)).one()
+
+
+def _queue(
+    context: Context, db: Connection, name: str, status: messages.Status, incident: Incident | None
+) -> None:
+    add_delivery(context, db, name, status, incident, due_at=0)
+    schedule(db, DELIVER, name, context.now())

@@ -2,18 +2,40 @@ from sqlalchemy import Column, Double, ForeignKey, Index, Integer, LargeBinary, 
 
 from wavewatch.app.core.schema import Id, Words, metadata, serial
 
+# Those set up in the pages or the API. The others come from the server's options.
+channels = Table(
+    "channels",
+    metadata,
+    Column("name", Words, primary_key=True),
+    Column("kind", Words, nullable=False),
+    Column("url", Words, nullable=False),
+    Column("secret", Words),
+)
+
 deliveries = Table(
     "deliveries",
     metadata,
     serial(),
     Column("channel", Words, nullable=False),
     Column("incident_id", Id, ForeignKey("incidents.id", ondelete="CASCADE"), index=True),
-    Column("message", LargeBinary, nullable=False),  # JSON
+    Column("status", Words, nullable=False),  # firing, resolved, resend or test
+    Column("message", LargeBinary, nullable=False),  # JSON: the webhook's body
     Column("state", Words, nullable=False),  # waiting, delivered or failed
     Column("attempts", Integer, nullable=False),
     Column("error", Words),
     Column("created_at", Double, nullable=False),
+    Column("due_at", Double, nullable=False),  # of the next attempt; while one runs, the end of its lease
     Column("finished_at", Double),
     Index(None, "channel", "state"),
     sqlite_autoincrement=True,
+)
+
+# An incident as Alertmanager knows it. The labels are its identity there, so they are fixed when it pages.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("incident_id", Id, ForeignKey("incidents.id", ondelete="CASCADE"), primary_key=True),
+    Column("labels", LargeBinary, nullable=False),  # JSON
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),
 )

@@ -1,4 +1,8 @@
-from wavewatch.app.delivery import service
+from wavewatch.app.delivery import sending, service
 from wavewatch.app.work.queue import Task
 
-TASKS = (Task(service.DELIVER, service.deliver, lane="deliver", lease_s=60),)
+TASKS = (
+    Task(service.DELIVER, sending.deliver, lane="deliver", lease_s=sending.LEASE_S),
+    Task("resend-alerts", service.resend_alerts, lane="deliver", standing=True),
+    Task("expire-deliveries", service.expire_log, lane="upkeep", standing=True),
+)

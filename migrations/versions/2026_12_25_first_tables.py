@@ -20,6 +20,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit")),
     )
     op.create_table(
+        "channels",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("secret", sa.Text()),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_channels")),
+    )
+    op.create_table(
         "incidents",
         sa.Column("id", ID, nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
@@ -110,6 +118,17 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_work_due_at"), "work", ["due_at"])
     op.create_table(
+        "alerts",
+        sa.Column("incident_id", ID, nullable=False),
+        sa.Column("labels", sa.LargeBinary(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.Double()),
+        sa.ForeignKeyConstraint(
+            ["incident_id"], ["incidents.id"], name=op.f("fk_alerts_incident_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("incident_id", name=op.f("pk_alerts")),
+    )
+    op.create_table(
         "captures",
         sa.Column("id", ID, nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -148,11 +167,13 @@ def upgrade() -> None:
         sa.Column("id", ID, nullable=False),
         sa.Column("channel", sa.Text(), nullable=False),
         sa.Column("incident_id", ID),
+        sa.Column("status", sa.Text(), nullable=False),
         sa.Column("message", sa.LargeBinary(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("error", sa.Text()),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
         sa.Column("finished_at", sa.Double()),
         sa.ForeignKeyConstraint(
             ["incident_id"], ["incidents.id"], name=op.f("fk_deliveries_incident_id"), ondelete="CASCADE"

@@ -1,5 +1,6 @@
 """Take the agents' pushes, and serve the pages and the API."""
 
+import re
 import socket
 from argparse import Namespace
 from pathlib import Path
@@ -19,6 +20,12 @@ def add_options(options: Options) -> None:
     options.value("--public-url", "URL", "this server's address in links")
     options.listed("--webhook", "URL", "where to post an incident when it pages, and when it resolves")
     options.value("--webhook-secret", "SECRET", "signs those posts")
+    options.listed("--alertmanager", "URL", "an Alertmanager; name each replica")
+    options.listed("--slack", "URL", "a Slack incoming webhook")
+    options.listed("--pagerduty", "KEY", "a PagerDuty routing key")
+    options.value("--pagerduty-url", "URL", "PagerDuty's Events API, if not the one in the US")
+    options.listed("--apprise", "URL", "mail or any other service, by its Apprise address")
+    options.switch("--dcgm-names", "also serve dcgm-exporter's series at /metrics")
     options.listed("--collective", "PATTERN", "one more kernel name that waits for a peer by design")
     options.value(
         "--suspect-after", "SECONDS", "a stall this long opens an incident", 30, number(0.1, 86_400)
@@ -49,7 +56,8 @@ def open_context(arguments: Namespace, **settings: Any) -> "Context":
         return Context(Settings(data=arguments.data, database_url=arguments.database_url, **settings))
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(f"--{str(first['loc'][0]).replace('_', '-')}: {first['msg']}") from error
+        reason = first["msg"].removeprefix("Value error, ")
+        raise UsageError(f"--{str(first['loc'][0]).replace('_', '-')}: {reason}") from error
     except CommandError as error:
         raise UsageError(f"the database was written by a newer wavewatch: {error}") from error
     except (OSError, SQLAlchemyError) as error:
@@ -71,14 +79,44 @@ def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
         arguments,
         public_url=(arguments.public_url or local_url(listener)).rstrip("/"),
         broker_url=arguments.broker_url,
-        webhook=arguments.webhook,
-        webhook_secret=arguments.webhook_secret,
+        **_delivery_settings(arguments),
+        dcgm_names=arguments.dcgm_names,
         collectives=(*COLLECTIVES, *arguments.collective),
         timings=Timings(suspect_after_s=arguments.suspect_after, page_after_s=arguments.page_after),
         rules=arguments.rules,
         keep_metrics_days=arguments.keep_metrics_days,
     )
     return context, listener
+
+
+def _delivery_settings(arguments: Namespace) -> dict[str, Any]:
+    from wavewatch.app.core.settings import PAGERDUTY_URL
+    from wavewatch.app.delivery.senders.apprise import check_url
+
+    urls = {
+        kind: _whole(getattr(arguments, kind)) for kind in ("webhook", "alertmanager", "slack", "apprise")
+    }
+    for url in urls["apprise"]:
+        try:
+            check_url(url)
+        except ValueError as error:
+            raise UsageError(f"--apprise: {error}") from error
+    return urls | {
+        "webhook_secret": arguments.webhook_secret,
+        "pagerduty": arguments.pagerduty,
+        "pagerduty_url": arguments.pagerduty_url or PAGERDUTY_URL,
+    }
+
+
+def _whole(pieces: list[str]) -> list[str]:
+    """A list is split at its commas, but an address can hold some too: mailto://host?to=ann,bob."""
+    urls: list[str] = []
+    for piece in pieces:
+        if urls and "?" in urls[-1] and not re.match(r"[A-Za-z0-9+]+://", piece):
+            urls[-1] += f",{piece}"
+        else:
+            urls.append(piece)
+    return urls
 
 
 def serve(context: "Context", listener: socket.socket) -> int:

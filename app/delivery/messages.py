@@ -1,0 +1,75 @@
+"""A message, as the senders read it."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+
+from wavewatch.app.core.context import Context
+from wavewatch.app.incidents.schemas import Incident
+from wavewatch.model.common import record
+
+Status = Literal["firing", "resolved", "resend", "test"]
+TEST_SENTENCE = "This is a test from wavewatch. Nothing is wrong."
+
+
+@record
+class Subject:
+    """A few of the incident's fields, so that a message queued before an upgrade can still be read."""
+
+    id: int
+    kind: str
+    verdict: str
+    severity: str
+    origin: str
+    opened_at: float
+    job_name: str | None = None
+    user: str | None = None
+    node: str | None = None
+    gpu: str | None = None
+    resolution: str | None = None
+
+
+@record
+class Message:
+    status: Status
+    summary: str
+    url: str
+    incident: Subject | None
+
+    @property
+    def sentence(self) -> str:
+        return marked(self.summary, self.incident.origin if self.incident else "native")
+
+    @property
+    def title(self) -> str:
+        """Holds no user's text, since it becomes a mail's header."""
+        about = self.incident
+        if about is None:
+            return "wavewatch: a test"
+        news = f"is resolved ({about.resolution})" if self.status == "resolved" else f"({about.verdict})"
+        return marked(f"wavewatch: incident {about.id} {news}", about.origin)
+
+
+def marked(text: str, origin: str) -> str:
+    return text if origin == "native" else f"[{origin}] {text}"
+
+
+def link(context: Context, incident_id: int | None) -> str:
+    return context.settings.public_url + ("/channels" if incident_id is None else f"/incidents/{incident_id}")
+
+
+def encode(context: Context, status: Status, incident: Incident | None) -> bytes:
+    summary = incident.summary if incident else TEST_SENTENCE if status == "test" else ""
+    url = link(context, incident.id if incident else None)
+    return msgspec.json.encode(
+        {"version": 1, "status": status, "summary": summary, "url": url, "incident": incident}
+    )
+
+
+def decode(body: bytes) -> Message:
+    return msgspec.json.decode(body, type=Message)
+
+
+def rfc3339(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,60 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+
+from wavewatch.app.access.callers import Admin
+from wavewatch.app.core.context import Current
+from wavewatch.app.core.listing import Listing, NumberFilter, Paged
+from wavewatch.app.delivery import management
+from wavewatch.app.delivery.schemas import (
+    NAME_PATTERN,
+    ChannelSettings,
+    ChannelSummary,
+    Delivery,
+    DeliveryState,
+)
+
+router = APIRouter(tags=["delivery"])
+Name = Annotated[str, Path(pattern=NAME_PATTERN)]
+
+
+@router.get("/channels")
+def list_channels(context: Current, _: Admin) -> Listing[ChannelSummary]:
+    """All of them, by name. No reply holds a channel's secret or its whole address."""
+    return Listing(management.list_channels(context), None)
+
+
+@router.get("/channels/{name}")
+def get_channel(context: Current, _: Admin, name: Name) -> ChannelSummary:
+    return management.get_channel(context, name)
+
+
+@router.put("/channels/{name}")
+def set_channel(context: Current, caller: Admin, name: Name, settings: ChannelSettings) -> ChannelSummary:
+    """Adds the channel, or replaces its address and secret. Messages that wait go to the new address."""
+    return management.set_channel(context, caller.name, name, settings)
+
+
+@router.delete("/channels/{name}", status_code=204)
+def remove_channel(context: Current, caller: Admin, name: Name) -> None:
+    """Messages that wait for it fail. Its log stays."""
+    management.remove_channel(context, caller.name, name)
+
+
+@router.post("/channels/{name}/test")
+def test_channel(context: Current, caller: Admin, name: Name) -> Delivery:
+    """Sends a test message now, once. The reply's `state` says whether it arrived."""
+    return management.send_test(context, caller.name, name)
+
+
+@router.get("/deliveries")
+def list_deliveries(
+    context: Current,
+    _: Admin,
+    window: Paged,
+    channel: str | None = None,
+    incident_id: NumberFilter = None,
+    state: DeliveryState | None = None,
+) -> Listing[Delivery]:
+    """The delivery log of the last 30 days, newest first."""
+    return management.list_deliveries(context, window, channel, incident_id, state)
