@@ -70,6 +70,9 @@ def add_event(tree: Tree, event: Event) -> None:
     process = None if event.pid is None else f"pid {event.pid} {event.program or ''}".strip()
     severity = (event.severity, _SEVERITIES[event.severity])
     branch = tree.add(line(severity, (name, "bold"), repeats, event.pci_address, process, event.meaning))
+    if event.follow_ups:
+        later = (f"{f.kind}{'' if f.code is None else f' {f.code}'} x{f.count}" for f in event.follow_ups)
+        branch.add(line(("then", "dim"), ", ".join(later)))
     if event.action:
         branch.add(line(("action", "dim"), event.action))
 
