@@ -52,6 +52,7 @@ class Reporter:
         self._node, self._sender, self._desk, self._clock = node, sender, desk, clock
         self.interval_s, self._labels = interval_s, dict(labels)
         self._sent_inventory: Inventory | None = None
+        self._compared_inventory: Inventory | None = None
         self._pulse = Pulse(interval_s=interval_s)
 
     def report(self, now: float, *health: CollectorHealth) -> Reply | None:
@@ -68,6 +69,9 @@ class Reporter:
 
     def _send_inventory(self) -> None:
         inventory = self._node.hardware.inventory
+        if inventory is self._compared_inventory and self._sent_inventory:
+            return
+        self._compared_inventory = inventory
         # The clocks differ in every inventory, and are no change.
         plain = replace(inventory, gpus=tuple(replace(gpu, clock=None) for gpu in inventory.gpus))
         if plain != self._sent_inventory:

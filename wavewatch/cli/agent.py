@@ -17,7 +17,7 @@ def add_options(options: Options) -> None:
     add_node_options(options)
 
 
-def add_node_options(options: Options) -> None:
+def add_node_options(options: Options, backend: str | None = "auto") -> None:
     options.value("--node", "NAME", "this node's name in the fleet", socket.gethostname())
     options.listed("--label", "KEY=VALUE", "a label for this node")
     options.choice(
@@ -25,12 +25,15 @@ def add_node_options(options: Options) -> None:
     )
     options.listed("--exempt", "PATTERN", "a program, user or job name that is never captured automatically")
     options.value("--interval", "SECONDS", "the time between pulses", 10, number(0.1, 3600))
-    add_hardware_options(options)
+    add_hardware_options(options, ("simulated",), backend)
     add_capture_options(options)
+    options.value("--nodes", "N", "how many nodes --backend simulated plays", kind=number(1, 20_000, int))
+    options.value("--scenario", "NAME", "what befalls the simulated nodes' job, such as missed-barrier")
+    add_seed_option(options)
 
 
-def add_hardware_options(options: Options) -> None:
-    options.choice("--backend", ("auto", *VENDORS), "which GPUs to read", "auto")
+def add_hardware_options(options: Options, more: tuple[str, ...] = (), backend: str | None = "auto") -> None:
+    options.choice("--backend", ("auto", *VENDORS, *more), "which GPUs to read", backend)
     options.listed("--gpus", "GPU", "watch only these, by index, PCI address or UUID")
 
 
@@ -46,7 +49,36 @@ def add_capture_options(options: Options) -> None:
     )
 
 
+def check_node_options(arguments: Namespace) -> None:
+    if bad := [label for label in arguments.label if "=" not in label]:
+        raise UsageError(f"--label {bad[0]} is not of the form KEY=VALUE")
+    given = [name for name in ("nodes", "scenario", "seed") if getattr(arguments, name) is not None]
+    if given and arguments.backend != "simulated":
+        raise UsageError(f"--{given[0]} needs --backend simulated")
+
+
 def run(arguments: Namespace) -> int:
+    if not arguments.server or not arguments.token:
+        raise UsageError("the agent needs --server URL and --token TOKEN")
+    check_node_options(arguments)
+    labels = dict(label.split("=", 1) for label in arguments.label)
+    if arguments.backend == "simulated":
+        from wavewatch.cli.simulation import simulate
+
+        simulate(arguments, labels, _stop_on_signals())
+    else:
+        _watch(arguments, labels)
+    return 0
+
+
+def _stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for sign in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(sign, lambda *_: stop.set())
+    return stop
+
+
+def _watch(arguments: Namespace, labels: dict[str, str]) -> None:
     import logging
 
     from wavewatch.agents.backends import contract
@@ -58,10 +90,6 @@ def run(arguments: Namespace) -> int:
     from wavewatch.agents.spool import Spool
     from wavewatch.agents.uplink import Uplink
 
-    if not arguments.server or not arguments.token:
-        raise UsageError("the agent needs --server URL and --token TOKEN")
-    if bad := [label for label in arguments.label if "=" not in label]:
-        raise UsageError(f"--label {bad[0]} is not of the form KEY=VALUE")
     folder = arguments.data / "agent"
     try:
         spool = Spool(folder / "spool")
@@ -74,12 +102,8 @@ def run(arguments: Namespace) -> int:
         gap_s=arguments.capture_gap, deadline_s=arguments.capture_deadline, debugger=arguments.debugger
     )
     desk = CaptureDesk(Policy(consent=arguments.capture, exempt=tuple(arguments.exempt)), plan)
-    stop = threading.Event()
-    for sign in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(sign, lambda *_: stop.set())
+    stop = _stop_on_signals()
     found = len(node.hardware.inventory.gpus)
     advice = "" if found else " `wavewatch inspect` says why there are none."
     logging.info("Node %s has %d GPUs; capture: %s.%s", arguments.node, found, arguments.capture, advice)
-    labels = dict(label.split("=", 1) for label in arguments.label)
     Agent(node, Courier(uplink, spool), desk, arguments.interval, labels).run(stop)
-    return 0

@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> int:
         raise UsageError(
             f"cannot listen on {arguments.host}, port {arguments.port}: {error.strerror}"
         ) from error
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the folder is emptied
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the folder is removed
     with _own_folder(arguments.data / "demo") as folder:
         logging.info("Simulating the last hour of a fleet, in %s.", folder)
         # Only these settings, so that no real database, webhook or rule is ever used.
@@ -59,8 +59,9 @@ def run(arguments: Namespace) -> int:
 
 @contextmanager
 def _own_folder(folder: Path) -> Iterator[Path]:
-    """Empty before and after. A folder that the demo did not make is never touched."""
+    """It is removed at the end. A folder that the demo did not make is never touched."""
     import fcntl
+    import shutil
 
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -74,13 +75,9 @@ def _own_folder(folder: Path) -> Iterator[Path]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UsageError(f"another demo runs in {folder}; give this one another --data") from None
-        _remove_database(folder)
+        for left_by_a_killed_demo in folder.glob("wavewatch.db*"):
+            left_by_a_killed_demo.unlink()
         try:
             yield folder
         finally:
-            _remove_database(folder)
-
-
-def _remove_database(folder: Path) -> None:
-    for file in folder.glob("wavewatch.db*"):
-        file.unlink()
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,9 +1,12 @@
 """Runs the demo's fleet: through its last hour as fast as it can, and then by the wall clock."""
 
+import gc
 import logging
 import threading
 import time
 from itertools import pairwise
+
+from sqlalchemy import event
 
 from wavewatch.agents.backends.simulated.showcase import showcase
 from wavewatch.agents.backends.simulated.stations import Station
@@ -16,7 +19,7 @@ from wavewatch.cli.feed import Feed, tick
 log = logging.getLogger(__name__)
 _INTERVAL_S = 10
 # Seconds before now. The older pulses are sparser, so that the demo starts soon.
-_PAST = (*range(3600, 1200, -60), *range(1200, 60, -30), *range(60, -1, -_INTERVAL_S))
+_PAST = (*range(3600, 1200, -120), *range(1200, 60, -60), 60, 30, 10, 0)
 _ASKS_AFTER_S = 60
 
 
@@ -25,11 +28,16 @@ class DemoFleet:
         self._present = time.time() // _INTERVAL_S * _INTERVAL_S
         self._then: float | None = self._present - _PAST[0]
         self.context = Context(settings, lambda: time.time() if self._then is None else self._then)
+        # The database is thrown away, so no commit need wait for the disk.
+        engine = self.context.database.engine
+        event.listen(engine, "connect", lambda sqlite, _: sqlite.execute("PRAGMA synchronous=OFF"))
+        engine.dispose()
         self._fleet = showcase(self._present, seed)
         self._stations = [Station(machine) for machine in self._fleet.machines]
         self._feed = Feed(self.context)
 
     def live_the_past(self) -> None:
+        gc.freeze()  # or the collector walks through all of the server's modules, again and again
         recorded = next(truth for truth in self._fleet.truths if truth.scenario == "replayed")
         for ago_s, next_ago_s in pairwise((*_PAST, -_INTERVAL_S)):
             now = self._then = self._present - ago_s

@@ -1,23 +1,61 @@
-"""Run a server, and an agent for this machine's GPUs."""
+"""Run a server, and an agent for this machine's GPUs. With no GPU, run the demo."""
 
+import json
 import os
+import signal
 import subprocess
 import sys
+import threading
 from argparse import Namespace
+from contextlib import suppress
 
-from wavewatch.cli import agent, server
+from wavewatch.cli import agent, demo, server
 from wavewatch.cli.options import Options
 
+_WAVEWATCH = (sys.executable, "-P", "-m", "wavewatch")
 _ENROLMENT_S = 3600
+_LOOK_FOR_GPUS_S = 20
+_STOP_TOGETHER_S = 6  # a service manager signals both processes, and the server takes longer to end
+_STOP_S = 10
+_PR_SET_PDEATHSIG = 1
 _PASSED_ON = ("data", "node", "capture", "interval", "backend", "debugger", "capture_gap", "capture_deadline")
+_SIMULATION = ("nodes", "scenario", "seed")
 
 
 def add_options(options: Options) -> None:
     server.add_options(options)
-    agent.add_node_options(options)
+    agent.add_node_options(options, backend=None)
 
 
 def run(arguments: Namespace) -> int:
+    agent.check_node_options(arguments)
+    if not (arguments.backend or arguments.debugger or arguments.gpus) and (reasons := _why_no_gpu()):
+        _say("This machine shows no GPU, so the demo runs, with a simulated fleet and a database of its own.")
+        for reason in reasons:
+            _say(f"  {reason}")
+        _say("The demo notifies nobody. For a server that real nodes report to, run `wavewatch server`.")
+        return demo.run(arguments)
+    return _serve_with_agent(arguments)
+
+
+def _why_no_gpu() -> list[str]:
+    """Empty if there is a GPU, or may be one. A child looks, since a driver can hang whoever loads it."""
+    command = [*_WAVEWATCH, "inspect", "--json"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("WAVEWATCH_")}
+    child = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    try:
+        seen = json.loads(child.communicate(timeout=_LOOK_FOR_GPUS_S)[0])
+    except (subprocess.TimeoutExpired, ValueError):
+        return []
+    finally:
+        child.kill()  # and no wait: a process that hangs in a driver does not end
+    backends = [each for each in seen["capabilities"] if each["name"] in agent.VENDORS]
+    if seen["gpus"] or any(each["available"] for each in backends):
+        return []
+    return [f"{each['name']}: {each['detail']}. {each['remedy'] or ''}".strip() for each in backends]
+
+
+def _serve_with_agent(arguments: Namespace) -> int:
     from wavewatch.app.access.service import create_token
     from wavewatch.app.core.serving import local_url
 
@@ -26,16 +64,52 @@ def run(arguments: Namespace) -> int:
         token = create_token(db, context.now(), "agent", "wavewatch up", life_s=_ENROLMENT_S)
     # A process of its own, so that a hung driver cannot take the server with it.
     child = _start_agent(arguments, local_url(listener), token)
+    stopping, died = threading.Event(), threading.Event()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the server takes the signal over
+    threading.Thread(target=_end_with, args=(child, stopping, died), daemon=True).start()
     try:
-        return server.serve(context, listener)
+        with suppress(KeyboardInterrupt):
+            server.serve(context, listener)
     finally:
+        stopping.set()
         child.terminate()
-        child.wait()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_STOP_S)  # one that is in a capture ends by itself, once it has detached
+    return int(died.is_set())
 
 
 def _start_agent(arguments: Namespace, url: str, token: str) -> "subprocess.Popen[bytes]":
-    command = [sys.executable, "-P", "-m", "wavewatch", "agent", f"--server={url}"]
-    values = [(name, getattr(arguments, name)) for name in _PASSED_ON]
+    import ctypes
+
+    command = [*_WAVEWATCH, "agent", f"--server={url}"]
+    values = [(name, getattr(arguments, name)) for name in (*_PASSED_ON, *_SIMULATION)]
     values += [(name, item) for name in ("label", "exempt", "gpus") for item in getattr(arguments, name)]
     command += [f"--{name.replace('_', '-')}={value}" for name, value in values if value is not None]
-    return subprocess.Popen(command, env=os.environ | {"WAVEWATCH_TOKEN": token}, stdin=subprocess.DEVNULL)
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+
+    def end_with_parent() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+        if os.getppid() != parent:
+            os._exit(0)
+
+    # In a session of its own, it gets no Ctrl-C: the server ends first, and then ends it.
+    return subprocess.Popen(
+        command,
+        env=os.environ | {"WAVEWATCH_TOKEN": token},
+        stdin=subprocess.DEVNULL,
+        preexec_fn=end_with_parent,
+        start_new_session=True,
+    )
+
+
+def _end_with(child: "subprocess.Popen[bytes]", stopping: threading.Event, died: threading.Event) -> None:
+    status = child.wait()
+    if not stopping.wait(0 if status else _STOP_TOGETHER_S):
+        how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+        _say(f"wavewatch: the agent {how}. Nothing watches this machine's GPUs, so the server ends too.")
+        died.set()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

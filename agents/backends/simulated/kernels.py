@@ -65,8 +65,8 @@ ATTENTION = Kernel(
 EXPERTS = Kernel(
     "route_experts<8>(RouterParams)", "misses-grid-barrier", "/app/kernels/experts.cu", 156, (11, 6, 4), 1024
 )
-ALL_REDUCE = _collective("AllReduce_Sum_bf16_RING_LL", 24)
-REDUCE_SCATTER = _collective("ReduceScatter_Sum_f32_RING_LL", 16)
+ALL_REDUCE = _collective("AllReduce_Sum_bf16_RING_LL", 12)
+REDUCE_SCATTER = _collective("ReduceScatter_Sum_f32_RING_LL", 8)
 SEND_RECEIVE = _collective("SendRecv", 4)
 BROADCAST = _collective("Broadcast_RING_LL", 2)
 

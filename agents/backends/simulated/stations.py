@@ -29,11 +29,17 @@ class Sent(NamedTuple):
 
 
 class Station:
-    def __init__(self, machine: Machine, skew_s: float = 0, exempt: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        skew_s: float = 0,
+        exempt: tuple[str, ...] = (),
+        plan: CapturePlan | None = None,
+    ) -> None:
         """`skew_s` is how far the node's own clock is ahead."""
         self.machine, self._now = machine, 0.0
         self._outbox: list[Sent] = []
-        self._desk = _Desk(Policy(consent=machine.consent, exempt=exempt), CapturePlan())
+        self._desk = _Desk(Policy(consent=machine.consent, exempt=exempt), plan or CapturePlan())
         node = _Node(machine, ReplayBackend() if machine.replays else SimulatedBackend(machine))
         self._reporter = Reporter(node, self, self._desk, 10, machine.labels, lambda: self._now + skew_s)
 
