@@ -1,0 +1,27 @@
+"""The list of captures, one capture, and the button that asks for one."""
+
+from fastapi import APIRouter, Request, Response
+
+from wavewatch.app.access.callers import Operator, Viewer
+from wavewatch.app.captures import requests, service
+from wavewatch.app.core.context import Current
+from wavewatch.app.core.listing import Number, Paged
+from wavewatch.app.core.rendering import Nav, redirect, render
+
+router = APIRouter()
+NAV = (Nav("Captures", "/captures", 40),)
+
+
+@router.get("/captures")
+def captures_page(request: Request, context: Current, caller: Viewer, window: Paged) -> Response:
+    return render(request, caller, "captures/list.html", captures=service.list_captures(context, window))
+
+
+@router.get("/captures/{capture_id}")
+def capture_page(request: Request, context: Current, caller: Viewer, capture_id: Number) -> Response:
+    return render(request, caller, "captures/capture.html", capture=service.get_capture(context, capture_id))
+
+
+@router.post("/nodes/{name}/processes/{pid}/captures")
+def ask_for_capture(context: Current, caller: Operator, name: str, pid: Number) -> Response:
+    return redirect(f"/captures/{requests.request_by_hand(context, caller.name, name, pid)}")

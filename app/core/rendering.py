@@ -1,0 +1,77 @@
+"""Turns a template and its values into a page."""
+
+import functools
+from importlib.resources import files
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from wavewatch import __version__
+from wavewatch.app.access.service import Caller, Role
+from wavewatch.app.core.features import modules_named
+from wavewatch.app.core.filters import FILTERS
+
+
+class Nav(NamedTuple):
+    """An entry of the navigation. A feature lists its own as NAV, in its pages.py."""
+
+    label: str
+    path: str
+    order: int = 100  # from 100 on, an entry stands in the second group
+    role: Role = "viewer"
+
+
+def render(
+    request: Request, caller: Caller | None, template: str, /, status: int = 200, **values: Any
+) -> HTMLResponse:
+    """Each template also gets `request`, `me` (the caller), `now`, `navigation` and `link`."""
+    common = {
+        "request": request,
+        "me": caller,  # Jinja keeps the name `caller` for itself
+        "now": request.app.state.context.now(),
+        "navigation": [
+            entry for entry in _navigation() if entry.role == "viewer" or (caller and caller.may(entry.role))
+        ],
+        "link": functools.partial(_link, request),
+    }
+    html = environment().get_template(template).render(common | values)
+    return HTMLResponse(html.encode(errors="replace"), status, {"Cache-Control": "no-store"})
+
+
+def redirect(path: str) -> RedirectResponse:
+    """The answer to a form: the browser follows it with GET."""
+    return RedirectResponse(path, 303)
+
+
+@functools.cache
+def environment() -> jinja2.Environment:
+    jinja = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(str(files("wavewatch") / "templates")),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    jinja.filters.update(FILTERS)
+    jinja.globals["version"] = __version__
+    return jinja
+
+
+@functools.cache
+def _navigation() -> list[Nav]:
+    entries: list[Nav] = []
+    for module in modules_named("pages"):
+        offered = getattr(module, "NAV", ())
+        entries += [offered] if isinstance(offered, Nav) else offered
+    return sorted(entries, key=lambda entry: entry.order)
+
+
+def _link(request: Request, **changes: object) -> str:
+    """This page's address with some parameters changed. None removes one."""
+    parameters = {**request.query_params, **changes}
+    query = urlencode({name: value for name, value in parameters.items() if value not in (None, "")})
+    path: str = request.scope["raw_path"].decode("latin-1")
+    return f"{path}?{query}" if query else path

@@ -1,0 +1,116 @@
+"""The little that the fleet's views need of each inventory and pulse."""
+
+import math
+import sys
+from array import array
+from dataclasses import fields
+from operator import attrgetter
+from typing import NamedTuple
+
+import msgspec
+
+from wavewatch.app.core.schema import Row
+from wavewatch.app.nodes.service import card_state, inventory_of
+from wavewatch.app.pulses.latest import Heard
+from wavewatch.model.common import Origin
+from wavewatch.model.processes import Process
+from wavewatch.model.pulse import Gauges, GpuReading
+from wavewatch.model.topology import Capability, Gpu, Inventory
+
+GAUGES = tuple(field.name for field in fields(Gauges))
+_gauges_of = attrgetter(*GAUGES)
+_NO_READING = GpuReading(pci_address="0000:00:00.0")
+Names = tuple[str, ...]
+
+
+class NodeFacts(NamedTuple):
+    """The tuples have an entry for each GPU."""
+
+    id: int
+    name: str
+    version: int  # a hash of the row that this was made from
+    origin: Origin | None
+    labels: dict[str, str]
+    identities: Names
+    addresses: Names
+    indexes: tuple[int, ...]
+    vendors: Names
+    models: Names
+    detection: Capability
+    capture: Capability
+    words: str  # what a search looks through
+
+
+class PulseDigest(NamedTuple):
+    at: float
+    version: int  # of the NodeFacts whose GPUs these are
+    states: Names
+    jobs: tuple[Names, ...]
+    users: tuple[Names, ...]
+    gauges: "array[float]"  # GPU after GPU; NaN is unknown
+    pods: Names
+
+
+def digest_node(row: Row, version: int) -> NodeFacts:
+    inventory = inventory_of(row) or Inventory()
+    gpus = sorted(inventory.gpus, key=lambda gpu: gpu.index)
+    identities = tuple(gpu.identity(row.name) for gpu in gpus)
+    addresses = tuple(sys.intern(gpu.pci_address) for gpu in gpus)
+    capture = _capability("capture", gpus, inventory)
+    if row.consent == "never":
+        detail, remedy = "the agent runs with --capture never", "Start it with --capture on-request."
+        capture = Capability(name="capture", available=False, detail=detail, remedy=remedy)
+    return NodeFacts(
+        id=row.id,
+        name=row.name,
+        version=version,
+        origin=row.origin,
+        labels=msgspec.json.decode(row.labels or b"{}"),
+        identities=identities,
+        addresses=addresses,
+        indexes=tuple(gpu.index for gpu in gpus),
+        vendors=tuple(sys.intern(gpu.vendor) for gpu in gpus),
+        models=tuple(sys.intern(gpu.model or "") for gpu in gpus),
+        detection=_capability("hang-detection", gpus, inventory),
+        capture=capture,
+        words=" ".join((*identities, *addresses)).lower(),
+    )
+
+
+def digest_pulse(node: NodeFacts, heard: Heard) -> PulseDigest:
+    pulse = heard.message().pulse
+    processes = {process.pid: process for process in pulse.processes}
+    by_address: dict[str, list[GpuReading]] = {}
+    for reading in pulse.gpus:
+        by_address.setdefault(reading.pci_address, []).append(reading)
+    cards = [by_address.get(address) or [_NO_READING] for address in node.addresses]
+    on_cards = [[processes[use.pid] for reading in card for use in reading.uses] for card in cards]
+    values = (value for card in cards for value in _gauges_of(card[0].gauges))
+    return PulseDigest(
+        at=heard.at,
+        version=node.version,
+        states=tuple(map(card_state, cards)),
+        jobs=tuple(_names(list(map(_job_name, each))) for each in on_cards),
+        users=tuple(_names([process.user for process in each]) for each in on_cards),
+        gauges=array("f", [math.nan if value is None else value for value in values]),
+        pods=_names([process.pod for process in pulse.processes]),
+    )
+
+
+def _job_name(process: Process) -> str:
+    """Processes in no job go by their program, or each would be a group of its own."""
+    return process.job_name or process.job or process.program or f"pid {process.pid}"
+
+
+def _names(names: list[str | None]) -> Names:
+    return tuple({sys.intern(name[:200]): None for name in names if name})
+
+
+def _capability(name: str, gpus: list[Gpu], inventory: Inventory) -> Capability:
+    """A node can do what all its GPUs can."""
+    if not gpus:
+        broken = next((each for each in inventory.capabilities if not each.available), None)
+        detail = "the agent has found no GPU" + (f"; {broken.name}: {broken.detail}" if broken else "")
+        return Capability(name=name, available=False, detail=detail, remedy=broken.remedy if broken else None)
+    unsaid = Capability(name=name, available=False, detail="unknown: the agent does not say")
+    return min((gpu.capability(name) or unsaid for gpu in gpus), key=lambda each: each.available)

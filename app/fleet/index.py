@@ -1,0 +1,122 @@
+"""A cache of every node's digests. A request brings a small fleet up to date; a thread, a large one."""
+
+import logging
+import re
+import threading
+import time
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from wavewatch.app.core.context import Context
+from wavewatch.app.fleet.digests import NodeFacts, PulseDigest, digest_node, digest_pulse
+from wavewatch.app.nodes.tables import nodes
+from wavewatch.app.pulses.latest import Heard
+
+log = logging.getLogger(__name__)
+
+SMALL_FLEET = 128  # nodes
+_BATCH = 250
+_INVENTORIES_EVERY_S = 60
+_LONGEST_LAG_S = 60
+_ATTRIBUTE = "_fleet_index"
+
+
+class Sighted(NamedTuple):
+    node: NodeFacts
+    digest: PulseDigest | None  # None: no pulse has been read, or only one that has long been overtaken
+    states: tuple[str, ...]
+
+
+class Snapshot(NamedTuple):
+    nodes: list[Sighted]  # by name
+    unread: int  # nodes whose inventory or latest pulse is still to be read
+    oldest_at: float | None  # of the pulses that are shown, but for silent nodes
+
+
+class FleetIndex:
+    def __init__(self) -> None:
+        self._nodes: list[NodeFacts] = []
+        self._digests: dict[int, PulseDigest] = {}
+        self._inventories_at = 0.0
+        self._reading = threading.Lock()
+
+    def snapshot(self, context: Context) -> Snapshot:
+        with context.database.read() as db:
+            enrolled = db.scalar(select(func.count()).select_from(nodes)) or 0
+        if enrolled <= SMALL_FLEET:
+            with self._reading:
+                self._read_inventories(context)
+                self._read_pulses(context, pause_s=0)
+        snapshot = self._assemble(context.latest.everything(), context.now(), enrolled)
+        if enrolled > SMALL_FLEET and self._reading.acquire(blocking=False):
+            threading.Thread(target=self._catch_up, args=(context, enrolled), daemon=True).start()
+        return snapshot
+
+    def _assemble(self, latest: dict[int, Heard], now: float, enrolled: int) -> Snapshot:
+        known, sighted, oldest_at = self._nodes, [], now
+        unread = max(enrolled - len(known), 0)
+        for node in known:
+            heard, digest = latest.get(node.id), self._digests.get(node.id)
+            if heard is None:
+                digest, states = None, ("unknown",) * len(node.indexes)
+            elif not digest or digest.version != node.version or heard.at - digest.at > _LONGEST_LAG_S:
+                digest, states, unread = None, ("unread",) * len(node.indexes), unread + 1
+            elif heard.is_stale(now):
+                states = ("silent",) * len(node.indexes)
+            else:
+                states = digest.states
+                if digest.at < oldest_at:
+                    oldest_at = digest.at
+            sighted.append(Sighted(node, digest, states))
+        return Snapshot(sighted, unread, oldest_at if sighted else None)
+
+    def _catch_up(self, context: Context, enrolled: int) -> None:
+        try:
+            if (
+                enrolled != len(self._nodes)
+                or abs(context.now() - self._inventories_at) > _INVENTORIES_EVERY_S
+            ):
+                self._read_inventories(context)
+            self._read_pulses(context, pause_s=0.002)
+        except SQLAlchemyError as error:
+            log.error("The fleet could not be read: %s", getattr(error, "orig", error))
+        finally:
+            self._reading.release()
+
+    def _read_inventories(self, context: Context) -> None:
+        c, known, found = nodes.c, {node.id: node for node in self._nodes}, list[NodeFacts]()
+        query = select(c.id, c.name, c.origin, c.consent, c.labels, c.inventory).order_by(c.id).limit(_BATCH)
+        while True:
+            with context.database.read() as db:
+                rows = db.execute(query.where(c.id > (found[-1].id if found else -1))).all()
+            for row in rows:
+                version, old = hash(tuple(row)), known.get(row.id)
+                found.append(old if old and old.version == version else digest_node(row, version))
+            if len(rows) < _BATCH:
+                break
+        self._nodes = sorted(found, key=lambda node: name_order(node.name))
+        self._digests = {node.id: self._digests[node.id] for node in found if node.id in self._digests}
+        self._inventories_at = context.now()
+
+    def _read_pulses(self, context: Context, pause_s: float) -> None:
+        context.latest.refresh()
+        read = 0
+        for node in self._nodes:
+            heard, digest = context.latest.get(node.id), self._digests.get(node.id)
+            if heard and (digest is None or (digest.at, digest.version) != (heard.at, node.version)):
+                self._digests[node.id] = digest_pulse(node, heard)
+                read += 1
+                if pause_s and read % 10 == 0:
+                    time.sleep(pause_s)  # requests and arriving pulses go first
+
+
+def name_order(name: str) -> str:
+    """Puts gpu-9 before gpu-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
+
+
+def snapshot(context: Context) -> Snapshot:
+    index: FleetIndex = vars(context).setdefault(_ATTRIBUTE, FleetIndex())
+    return index.snapshot(context)

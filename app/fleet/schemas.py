@@ -1,0 +1,116 @@
+"""The fleet's views as the API and the pages show them."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from wavewatch.app.fleet.digests import GAUGES
+from wavewatch.model.common import Origin, record
+
+_Text = Annotated[str, Field(max_length=600)]
+
+
+class MapQuery(BaseModel):
+    """An empty value filters nothing."""
+
+    show: Annotated[str, Field(pattern=f"^(|state|{'|'.join(GAUGES)})$", description="Or a gauge")] = "state"
+    group: Annotated[str, Field(pattern="^(|vendor|model|job|user|label:.{1,200})$")] = ""
+    vendor: _Text = ""
+    model: _Text = ""
+    job: _Text = ""
+    user: _Text = ""
+    state: _Text = ""
+    label: Annotated[_Text, Field(description="KEY=VALUE, or several with commas between them")] = ""
+    first: Annotated[_Text, Field(description="Only nodes from this name on")] = ""
+    last: Annotated[_Text, Field(description="Only nodes up to this name")] = ""
+
+
+@record
+class GpuCell:
+    id: str
+    index: int
+    state: str  # an activity, "silent", or "unread" while a large fleet is being read
+    value: float | None  # of the gauge that is shown
+
+
+@record
+class NodeCells:
+    name: str
+    gpus: list[GpuCell]
+
+
+@record
+class Block:
+    """The GPUs of some neighbouring nodes."""
+
+    first: str
+    last: str
+    gpu_count: int
+    state: str  # the most worrying
+    state_count: int
+    value: float | None  # the highest
+
+
+@record
+class MapGroup:
+    name: str | None  # None: the GPUs with no such value, or all where nothing is grouped
+    merged: int  # above 0: this stands for so many further groups
+    gpu_count: int
+    state: str
+    nodes: list[NodeCells]  # a small map has these,
+    blocks: list[Block]  # and a large one these
+
+
+@record
+class FleetMap:
+    node_count: int  # of the whole fleet
+    gpu_count: int
+    states: dict[str, int]
+    origins: tuple[Origin, ...]
+    unread_nodes: int
+    oldest_pulse_at: float | None
+    choices: dict[str, list[str]]  # for each filter, some of its values
+    matching_states: dict[str, int]  # from here on, of what passes the filters
+    highest: float | None
+    groups: list[MapGroup]
+
+
+@record
+class Gap:
+    """One reason why some nodes cannot do something."""
+
+    detail: str
+    remedy: str | None
+    node_count: int
+    nodes: list[str]  # the first few
+
+
+@record
+class NodeCoverage:
+    name: str
+    origin: Origin | None
+    silent: bool
+    detects: bool
+    detection: str | None  # how, or why not
+    captures: bool
+    capture: str | None
+
+
+@record
+class Coverage:
+    node_count: int
+    unread_nodes: int
+    detecting: int
+    capturing: int
+    detection_gaps: list[Gap]
+    capture_gaps: list[Gap]
+    items: list[NodeCoverage]  # those with gaps first
+    next: str | None
+
+
+@record
+class Hit:
+    kind: Literal["node", "gpu", "job", "pod", "kernel"]
+    name: str
+    detail: str
+    path: str  # of its page

@@ -1,0 +1,72 @@
+"""Finds nodes, GPUs, jobs, pods and kernels by a part of their name."""
+
+from collections.abc import Iterator
+from itertools import islice
+from urllib.parse import quote
+
+from sqlalchemy import select
+
+from wavewatch.app.captures.tables import captures
+from wavewatch.app.core.context import Context
+from wavewatch.app.fleet.index import Sighted, snapshot
+from wavewatch.app.fleet.schemas import Hit
+from wavewatch.app.jobs.tables import jobs
+from wavewatch.diagnosis.wording import count
+
+MOST_OF_A_KIND = 20
+
+
+def search(context: Context, text: str) -> list[Hit]:
+    text = text.strip()
+    if not text:
+        return []
+    fleet = snapshot(context).nodes
+    kinds = [find(fleet, text.lower()) for find in (_nodes, _gpus, _pods)]
+    kinds += [_jobs(context, text), _kernels(context, text)]
+    hits = [hit for kind in kinds for hit in islice(kind, MOST_OF_A_KIND)]
+    return sorted(hits, key=lambda hit: hit.name.lower() != text.lower())
+
+
+def _nodes(fleet: list[Sighted], text: str) -> Iterator[Hit]:
+    for node, _, states in fleet:
+        if text in node.name.lower():
+            yield Hit(
+                kind="node", name=node.name, detail=count(len(states), "GPU"), path=f"/nodes/{node.name}"
+            )
+
+
+def _gpus(fleet: list[Sighted], text: str) -> Iterator[Hit]:
+    for node, _, _ in fleet:
+        if text in node.words:
+            for identity, address, index in zip(node.identities, node.addresses, node.indexes, strict=True):
+                if text in identity.lower() or text in address:
+                    detail = f"GPU {index} of {node.name}, at {address}"
+                    yield Hit(kind="gpu", name=identity, detail=detail, path=f"/gpus/{quote(identity, '@:')}")
+
+
+def _pods(fleet: list[Sighted], text: str) -> Iterator[Hit]:
+    for node, digest, _ in fleet:
+        for pod in digest.pods if digest else ():
+            if text in pod.lower():
+                yield Hit(
+                    kind="pod", name=pod, detail=f"on {node.name}", path=f"/nodes/{node.name}#processes"
+                )
+
+
+def _jobs(context: Context, text: str) -> Iterator[Hit]:
+    query = select(jobs).where(jobs.c.name.icontains(text, autoescape=True))
+    with context.database.read() as db:
+        rows = db.execute(query.order_by(jobs.c.id.desc()).limit(MOST_OF_A_KIND)).all()
+    for row in rows:
+        detail = ", ".join(filter(None, ("running" if row.ended_at is None else "ended", row.user)))
+        yield Hit(kind="job", name=row.name, detail=detail, path=f"/jobs/{row.id}")
+
+
+def _kernels(context: Context, text: str) -> Iterator[Hit]:
+    c = captures.c
+    query = select(c.id, c.kernel, c.verdict).where(c.kernel.icontains(text, autoescape=True))
+    with context.database.read() as db:
+        rows = db.execute(query.order_by(c.id.desc()).limit(MOST_OF_A_KIND)).all()
+    for row in rows:
+        detail = f"{row.verdict} in capture {row.id}"
+        yield Hit(kind="kernel", name=row.kernel, detail=detail, path=f"/captures/{row.id}/dispatches/0")

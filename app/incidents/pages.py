@@ -1,0 +1,38 @@
+"""The list of incidents, and one incident."""
+
+from fastapi import APIRouter, Request, Response
+
+from wavewatch.app.access.callers import Viewer
+from wavewatch.app.captures.service import list_captures
+from wavewatch.app.core.context import Current
+from wavewatch.app.core.listing import Number, Paged, Window
+from wavewatch.app.core.rendering import Nav, render
+from wavewatch.app.incidents import service
+from wavewatch.app.stories.rank_groups import group_ranks
+from wavewatch.app.stories.service import tell
+
+router = APIRouter()
+NAV = (Nav("Incidents", "/incidents", 20),)
+
+
+@router.get("/incidents")
+def incidents_page(
+    request: Request, context: Current, caller: Viewer, window: Paged, state: service.State | None = None
+) -> Response:
+    incidents = service.list_incidents(context, window, state)
+    return render(request, caller, "incidents/list.html", incidents=incidents, state=state)
+
+
+@router.get("/incidents/{incident_id}")
+def incident_page(request: Request, context: Current, caller: Viewer, incident_id: Number) -> Response:
+    incident = service.get_incident(context, incident_id)
+    story = tell(context, incident)
+    return render(
+        request,
+        caller,
+        "incidents/incident.html",
+        incident=incident,
+        story=story,
+        groups=group_ranks(context, incident.ranks, story.suspect),
+        captures=list_captures(context, Window(limit=40), incident_id).items,
+    )

@@ -1,0 +1,1 @@
+"""A capture from the dispatch down: clusters, workgroups, waves and lanes."""

@@ -1,0 +1,91 @@
+"""Real Chromium. Import the fixtures `chromium` and `browse` into a conftest.py or a test module."""
+
+import functools
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from tests.needs import program
+from wavewatch.app.access.service import sign_in_link
+
+DESK = {"width": 1440, "height": 900}
+PHONE = {"width": 375, "height": 740}
+PATIENCE_MS = 60_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@contextmanager
+def launch():
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--no-proxy-server"])
+
+
+@contextmanager
+def tab(browser, viewport=DESK, **options):
+    """A page whose `errors` lists what its console complains of. Any that are left there fail the test."""
+    with browser.new_context(viewport=viewport, **options) as session:
+        session.set_default_timeout(PATIENCE_MS)
+        page = session.new_page()
+        page.errors = []
+        page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        page.on("dialog", lambda dialog: (page.errors.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+        yield page
+        assert page.errors == []
+
+
+# Not for the session: Playwright keeps an event loop running in this thread, which other tests would meet.
+@pytest.fixture(scope="module")
+def chromium():
+    with launch() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browse(chromium):
+    """`browse(server)` gives a page at the fleet, signed in as an admin, or with `role=`; None for nobody."""
+    with ExitStack() as tabs:
+
+        def open_tab(server, role="admin", **options):
+            page = tabs.enter_context(tab(chromium, base_url=server.url, **options))
+            if role == "admin":
+                page.goto(sign_in_link(server.context))
+            elif role:
+                page.goto("/sign-in")
+                page.get_by_label("Token").fill(server.token(role))
+                page.get_by_role("button", name="Sign in").click()
+                page.wait_for_url("/")
+            return page
+
+        yield open_tab
+
+
+def refresh(page):
+    """Has the page update itself now, and waits until it has."""
+    page.evaluate(
+        """() => new Promise((done) => {
+            document.addEventListener("htmx:after:swap", () => done(), { once: true });
+            htmx.trigger("#refresher", "refresh");
+        })"""
+    )
+
+
+def assert_fits(page):
+    assert page.evaluate("document.documentElement.scrollWidth - innerWidth") <= 0, page.url
+
+
+def assert_accessible(page):
+    found = _axe().run(page).response["violations"]
+    serious = [
+        (each["id"], [(node["html"][:200], node["failureSummary"]) for node in each["nodes"][:3]])
+        for each in found
+        if each["impact"] in ("serious", "critical")
+    ]
+    assert serious == [], page.url
+
+
+_axe = functools.cache(Axe)
