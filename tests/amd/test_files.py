@@ -257,3 +257,9 @@ def test_damage_raises_only_a_format_error(name):
             assert all(each.look.vendor == "amd" for each in reader.read(damaged).sightings)
 
     check()
+
+
+def test_two_looks_that_list_no_waves_stay_unknown_and_list_each_gpu_once(tmp_path):
+    text = sample("rocgdb/mi250-old-format.txt")
+    assert judge_texts(tmp_path, text, text).verdict == "unknown"
+    assert read_texts(tmp_path, text, text).gpus == read_texts(tmp_path, text).gpus

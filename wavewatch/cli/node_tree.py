@@ -8,7 +8,7 @@ from wavewatch.cli.output import line, show
 from wavewatch.diagnosis.wording import count, size
 from wavewatch.model.events import Event
 from wavewatch.model.pulse import GpuReading, Pulse
-from wavewatch.model.topology import Capability, Gpu, Inventory, MemoryPool
+from wavewatch.model.topology import Capability, Gpu, Inventory, Link, MemoryPool
 
 _SEVERITIES = {"critical": "bold red", "warning": "yellow", "info": "dim"}
 
@@ -55,13 +55,14 @@ def add_gpu(tree: Tree, gpu: Gpu) -> Tree:
     for partition in gpu.partitions:
         units = count(partition.compute_units, "compute unit") if partition.compute_units else None
         branch.add(line(("partition", "dim"), partition.id, partition.name, units))
-    if gpu.links:
-        links = (
-            f"{k.kind} x{k.count} to {k.peer or '?'}{' (down)' if k.active is False else ''}"
-            for k in gpu.links
-        )
+    if links := [_link(link) for link in gpu.links if not link.indirect]:
         branch.add(line(("links", "dim"), ", ".join(links)))
     return branch
+
+
+def _link(link: Link) -> str:
+    width = f" x{link.count}" if link.count > 1 else ""
+    return f"{link.kind}{width} to {link.peer or '?'}{' (down)' if link.active is False else ''}"
 
 
 def add_event(tree: Tree, event: Event) -> None:

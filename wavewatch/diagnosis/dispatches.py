@@ -59,6 +59,8 @@ class DispatchCase:
         )
         if faults:
             return "faulted", faults
+        if self.look.waves_unseen and not self.tracks:
+            return "unknown", (f"its waves cannot be read: {self.look.waves_unseen}",)
         if len(self.looks) < 2:
             return "unknown", ("there is only one look, and progress shows only between two",)
         if change := find_change(self.looks[-2], self.looks[-1], self.dispatch):

@@ -91,4 +91,6 @@ def follow(look: Look, dispatch: Dispatch, earlier_look: Look | None) -> list[Tr
 
 
 def find_dispatch(look: Look, like: Dispatch) -> Dispatch | None:
-    return next((each for each in look.dispatches if (each.id, each.kernel) == (like.id, like.kernel)), None)
+    """AMD's ids are never used twice, and its text may name a kernel by whichever frame it shows."""
+    same_id = (each for each in look.dispatches if each.id == like.id)
+    return next((each for each in same_id if look.vendor == "amd" or each.kernel == like.kernel), None)

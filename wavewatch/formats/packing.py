@@ -101,8 +101,6 @@ def _clusters(columns: _Columns) -> tuple[Cluster, ...]:
         len(columns.wave_counts),
     ):
         raise ValueError("the counts do not match the columns")
-    if any(min(shape) < 1 for shape in columns.cluster_shapes if shape):
-        raise ValueError("a cluster has an empty dimension")
     rows = zip(*(getattr(columns, name) for name in _WAVE_FIELDS), strict=True)
     waves = (Wave(**dict(zip(_WAVE_FIELDS, row, strict=True))) for row in rows)
     workgroups = (

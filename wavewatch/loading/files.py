@@ -45,10 +45,11 @@ def load(paths: Sequence[Path], names: Sequence[str] = (), largest: int | None =
         for name, reader, reading in found
         for sighting in reading.sightings
     ]
+    gpus = [gpu for _, _, reading in found for gpu in reading.gpus]
     return Findings(
         series=into_series(sources),
         events=tuple(event for _, _, reading in found for event in reading.events),
-        gpus=tuple(gpu for _, _, reading in found for gpu in reading.gpus),
+        gpus=tuple({repr(gpu): gpu for gpu in gpus}.values()),  # two looks list the same GPUs
         notes=(*notes, *(f"{name}: {note}" for name, _, reading in found for note in reading.notes)),
     )
 

@@ -56,6 +56,7 @@ class Cluster:
 
     def __post_init__(self) -> None:
         require(self.workgroups, "a cluster has no workgroups")
+        require(self.shape is None or min(self.shape) > 0, "a cluster has an empty dimension")
         require(self.coordinate or len(self.workgroups) == 1, "only cluster mode groups workgroups")
 
 

@@ -1,9 +1,8 @@
 """Finds cuda-gdb, and says whether it can be used."""
 
-import os
 import shutil
 
-from wavewatch.agents.capture.yama import yama_obstacle
+from wavewatch.agents.capture.capability import capability_of
 from wavewatch.loading.cuda_tools import find_cuda_tool
 from wavewatch.model.topology import Capability
 
@@ -17,16 +16,5 @@ def missing(configured: str | None) -> str:
 
 
 def capture_capability(configured: str | None) -> Capability:
-    debugger = find_debugger(configured)
-    if debugger is None:
-        remedy = (
-            "Install the cuda-gdb package of the CUDA toolkit or of conda-forge, or pass --debugger PATH."
-        )
-        return Capability(name="capture", available=False, detail=missing(configured), remedy=remedy)
-    if obstacle := yama_obstacle():
-        detail = f"with {debugger}, but {obstacle.reason}"
-        return Capability(name="capture", available=not obstacle.total, detail=detail, remedy=obstacle.remedy)
-    if os.geteuid() != 0:
-        detail = f"with {debugger}, for this user's processes only"
-        return Capability(name="capture", available=True, detail=detail, remedy="Run the agent as root.")
-    return Capability(name="capture", available=True, detail=f"with {debugger}")
+    package = "the cuda-gdb package of the CUDA toolkit or of conda-forge"
+    return capability_of(find_debugger(configured), missing(configured), package)
