@@ -1,19 +1,20 @@
 // A GPU's history. The page names the source and the marks, and each live update redraws the charts.
 (() => {
   const home = document.getElementById("charts");
-  const plain = (unit) => (value) => `${+value.toPrecision(3)}${unit}`;
+  const plain = (unit) => (value) => `${+value.toPrecision(value < 100 ? 3 : 4)}${unit}`;
   const bytes = (suffix) => (value) => {
     const power = Math.min(Math.max(Math.floor(Math.log2(value || 1) / 10), 0), 4);
     return `${+(value / 1024 ** power).toFixed(1)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}${suffix}`;
   };
+  const POWERS_OF_TWO = Array.from({ length: 52 }, (_, power) => 2 ** power);
   const CHARTS = [
     { title: "Load", word: plain("%"), top: 100, lines: { utilization_percent: "utilization", memory_activity_percent: "memory", compute_units_active_percent: "compute units", occupancy_percent: "occupancy", engine_active_percent: "engine" } },
     { title: "Work done", word: plain("%"), lines: { tensor_percent: "tensor", dram_percent: "DRAM", fp32_percent: "FP32", fp16_percent: "FP16", fp64_percent: "FP64", integer_percent: "integer" } },
-    { title: "Memory", word: bytes(""), lines: { memory_used_bytes: "used" } },
+    { title: "Memory", word: bytes(""), steps: POWERS_OF_TWO, lines: { memory_used_bytes: "used" } },
     { title: "Power", word: plain(" W"), lines: { power_watts: "drawn", power_limit_watts: "limit" } },
     { title: "Temperature", word: plain(" °C"), lines: { temperature_celsius: "chip", memory_temperature_celsius: "memory" } },
     { title: "Clocks", word: plain(" MHz"), lines: { core_clock_mhz: "core", memory_clock_mhz: "memory" } },
-    { title: "Traffic", word: bytes("/s"), lines: { link_sent_bytes_per_s: "link out", link_received_bytes_per_s: "link in", pcie_sent_bytes_per_s: "PCIe out", pcie_received_bytes_per_s: "PCIe in" } },
+    { title: "Traffic", word: bytes("/s"), steps: POWERS_OF_TWO, lines: { link_sent_bytes_per_s: "link out", link_received_bytes_per_s: "link in", pcie_sent_bytes_per_s: "PCIe out", pcie_received_bytes_per_s: "PCIe in" } },
     { title: "Errors", word: plain(""), lines: { corrected_errors: "corrected", uncorrected_errors: "uncorrected" } },
   ];
   const COLOURS = ["#3b82f6", "#e8870c", "#1fa971", "#a670f0", "#e0529c", "#8a94a6"];
@@ -33,22 +34,22 @@
     ctx.beginPath();
     ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
     ctx.clip();
-    Object.assign(ctx, { font: `${11 * uPlot.pxRatio}px sans-serif`, textAlign: "right", textBaseline: "bottom" });
-    for (const { id, since, until } of incidents) {
+    Object.assign(ctx, { font: `${11 * uPlot.pxRatio}px Inter, system-ui, sans-serif`, textAlign: "right", textBaseline: "bottom" });
+    for (const [index, { id, since, until }] of incidents.entries()) {
       const end = x(until ?? span().max);
-      ctx.fillStyle = "#e5484d26";
+      ctx.fillStyle = "#e5484d1f";
       ctx.fillRect(x(since), bbox.top, Math.max(end - x(since), 2), bbox.height);
       ctx.fillStyle = muted();
-      ctx.fillText(`incident ${id} `, end, bbox.top + bbox.height - line);
+      ctx.fillText(`incident ${id} `, end, bbox.top + bbox.height - line * (index % 3) - 2);
     }
     Object.assign(ctx, { strokeStyle: "#e5484d", fillStyle: muted(), lineWidth: uPlot.pxRatio });
     ctx.setLineDash([4, 4]);
-    for (const { at, name } of events) {
+    for (const [index, { at, name }] of events.entries()) {
       ctx.beginPath();
       ctx.moveTo(x(at), bbox.top);
       ctx.lineTo(x(at), bbox.top + bbox.height);
       ctx.stroke();
-      ctx.fillText(`${name} `, x(at), bbox.top + 2 * line);
+      ctx.fillText(`${name} `, x(at), bbox.top + line * (2 + (index % 3)));
     }
     ctx.restore();
   }
@@ -56,7 +57,7 @@
   function makePlot(chart, names) {
     const figure = home.appendChild(document.createElement("figure"));
     figure.appendChild(document.createElement("figcaption")).textContent = chart.title;
-    const axis = { stroke: muted, grid: { stroke: "#8882", width: 1 }, ticks: { show: false }, font: "11px sans-serif" };
+    const axis = { stroke: muted, grid: { stroke: "#8882", width: 1 }, ticks: { show: false }, font: "11px Inter, system-ui, sans-serif" };
     const clock = (seconds) => new Date(seconds * 1000).toISOString();
     const tick = (seconds) => (home.dataset.spanS > 86400 ? clock(seconds).slice(5, 16).replace("T", " ") : clock(seconds).slice(11, 16));
     const plot = new uPlot({
@@ -67,7 +68,7 @@
       scales: { y: { range: (_, __, most) => [0, chart.top ?? (most * 1.1 || 1)] } },
       axes: [
         { ...axis, size: 28, space: 80, values: (_, ticks) => ticks.map(tick) },
-        { ...axis, size: 72, values: (_, ticks) => ticks.map(chart.word) },
+        { ...axis, size: 72, ...(chart.steps && { incrs: chart.steps }), values: (_, ticks) => ticks.map(chart.word) },
       ],
       series: [
         { label: "time", value: (_, seconds) => (seconds == null ? "latest" : clock(seconds).slice(11, 19)) },

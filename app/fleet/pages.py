@@ -1,7 +1,7 @@
 """The fleet, its coverage, the search, and how to add a node."""
 
 import shlex
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Query, Request, Response
@@ -59,7 +59,7 @@ def search_page(request: Request, context: Current, caller: Viewer, q: SearchTex
     return render(request, caller, "fleet/search.html", query=q, hits=search(context, q), most=MOST_OF_A_KIND)
 
 
-def _joining(context: Context, token: str | None) -> dict[str, object]:
+def _joining(context: Context, token: str | None) -> dict[str, Any]:
     url = context.settings.public_url
     return {
         "command": shlex.join(["wavewatch", "agent", "--server", url, "--token", token or "TOKEN"]),

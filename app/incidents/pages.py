@@ -8,6 +8,7 @@ from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Number, Paged, Window
 from wavewatch.app.core.rendering import Nav, render
 from wavewatch.app.incidents import service
+from wavewatch.app.incidents.schemas import LogEntry
 from wavewatch.app.stories.rank_groups import group_ranks
 from wavewatch.app.stories.service import tell
 
@@ -33,6 +34,18 @@ def incident_page(request: Request, context: Current, caller: Viewer, incident_i
         "incidents/incident.html",
         incident=incident,
         story=story,
+        timeline=_fold_captures(story.timeline),
         groups=group_ranks(context, incident.ranks, story.suspect),
         captures=list_captures(context, Window(limit=40), incident_id).items,
     )
+
+
+def _fold_captures(entries: list[LogEntry]) -> list[list[LogEntry]]:
+    """Dozens of captures would bury the rest."""
+    runs: list[list[LogEntry]] = []
+    for entry in entries:
+        if runs and entry.kind == runs[-1][0].kind == "capture":
+            runs[-1].append(entry)
+        else:
+            runs.append([entry])
+    return runs

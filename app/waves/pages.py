@@ -57,7 +57,11 @@ def workgroup_page(request: Request, caller: Viewer, opened: Dispatch, workgroup
 
 @router.get("/workgroups/{workgroup}/waves/{wave}")
 def wave_page(request: Request, caller: Viewer, opened: Dispatch, workgroup: str, wave: str) -> Response:
-    return _render(request, caller, opened, "wave", wave=service.get_wave(opened.atlas, workgroup, wave))
+    found, siblings = (
+        service.get_wave(opened.atlas, workgroup, wave),
+        service.get_workgroup(opened.atlas, workgroup),
+    )
+    return _render(request, caller, opened, "wave", wave=found, siblings=siblings.waves)
 
 
 def _home(request: Request) -> str:
