@@ -1,5 +1,8 @@
 """Serve a simulated fleet with an hour of history and open incidents. It needs no GPU."""
 
+import logging
+import signal
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,12 +24,14 @@ def add_options(options: Options) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    import logging
-    import signal
-    import threading
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the folder is removed
+    with _own_folder(arguments.data / "demo") as folder:
+        logging.info("Simulating the last hour of a fleet, in %s.", folder)
+        return _serve(arguments, folder)
 
-    for name in ("alembic", "wavewatch.audit"):
-        logging.getLogger(name).setLevel(logging.WARNING)
+
+def _serve(arguments: Namespace, folder: Path) -> int:
+    logging.disable(logging.INFO)  # the incidents of the past hour are no news
 
     from wavewatch.app.core.serving import listen, local_url
     from wavewatch.app.core.settings import Settings
@@ -35,26 +40,25 @@ def run(arguments: Namespace) -> int:
     try:
         listener = listen(arguments.host, arguments.port)
     except OSError as error:
-        raise UsageError(
-            f"cannot listen on {arguments.host}, port {arguments.port}: {error.strerror}"
-        ) from error
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the folder is removed
-    with _own_folder(arguments.data / "demo") as folder:
-        logging.info("Simulating the last hour of a fleet, in %s.", folder)
-        # Only these settings, so that no real database, webhook or rule is ever used.
-        url = (arguments.public_url or local_url(listener)).rstrip("/")
-        fleet = DemoFleet(
-            Settings(data=folder, public_url=url, keep_metrics_days=_KEEP_DAYS), arguments.seed or 0
-        )
-        fleet.live_the_past()
-        stop = threading.Event()
-        mover = threading.Thread(target=fleet.go_on, args=(stop,), name="simulation")
-        mover.start()
-        try:
-            return server.serve(fleet.context, listener)
-        finally:
-            stop.set()
-            mover.join()
+        where = f"{arguments.host}, port {arguments.port}"
+        raise UsageError(f"cannot listen on {where}: {error.strerror}") from error
+    # Only these settings, so that no real database, webhook or rule is ever used.
+    url = (arguments.public_url or local_url(listener)).rstrip("/")
+    fleet = DemoFleet(
+        Settings(data=folder, public_url=url, keep_metrics_days=_KEEP_DAYS), arguments.seed or 0
+    )
+    fleet.live_the_past()
+    for name in ("alembic", "wavewatch.audit"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    logging.disable(logging.NOTSET)
+    stop = threading.Event()
+    mover = threading.Thread(target=fleet.go_on, args=(stop,), name="simulation")
+    mover.start()
+    try:
+        return server.serve(fleet.context, listener)
+    finally:
+        stop.set()
+        mover.join()
 
 
 @contextmanager
