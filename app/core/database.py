@@ -1,16 +1,28 @@
 """The database: SQLite in the data folder, or PostgreSQL by its URL."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from enum import IntEnum
 from importlib.resources import files
 from typing import Any
 
-from sqlalchemy import Connection, create_engine, event, make_url, text
+from sqlalchemy import Connection, Table, create_engine, event, make_url, text
 
 from wavewatch.app.core.settings import Settings
 
-_MIGRATION_LOCK = 0x77617665
+_SQLITE_SETTINGS = (
+    *("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"),
+    "secure_delete=FAST",  # some builds write zeros over every page that expires
+    f"journal_size_limit={64 * 2**20}",
+)
+_ROWS_IN_A_STATEMENT = (256, 64, 16, 4, 1)  # few sizes, so that SQLite keeps few statements
+
+
+class Lock(IntEnum):
+    MIGRATION = 0x77617665
+    MEMBERSHIP = 0x77617666
+    SAMPLES = 0x77617667
 
 
 class Database:
@@ -35,10 +47,8 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends. Never nest two."""
         with self._one_writer, self.engine.begin() as db:
-            if not self.shared:
-                db.exec_driver_sql(
-                    "BEGIN IMMEDIATE"
-                )  # a read that turns into a write could not wait its turn
+            if not self.shared:  # a read that turns into a write could not wait its turn
+                db.exec_driver_sql("BEGIN IMMEDIATE")
             yield db
 
     def upgrade(self) -> None:
@@ -48,13 +58,41 @@ class Database:
         config = Config()
         config.set_main_option("script_location", str(files("wavewatch") / "migrations").replace("%", "%%"))
         with self.write() as db:
-            if self.shared:
-                db.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+            lock(db, Lock.MIGRATION)
             config.attributes["connection"] = db
             command.upgrade(config, "head")
 
 
+def lock(db: Connection, name: Lock, shared: bool = False, wait_s: float | None = None) -> None:
+    """Held until the transaction ends. On SQLite a writer is alone anyway."""
+    if db.dialect.name == "postgresql":
+        if wait_s is not None:
+            db.execute(text(f"SET LOCAL lock_timeout = {round(wait_s * 1000)}"))
+        db.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({name.value})")
+
+
+def insert_new(
+    db: Connection, table: Table, columns: Sequence[str], rows: Sequence[Sequence[object]]
+) -> None:
+    """Adds the rows that no unique index refuses, at a fraction of the cost of a statement for each.
+
+    The values go to the driver as they are, without their columns' conversions.
+    """
+    insert, skip = f"INSERT INTO {table.name} ({', '.join(columns)})", "ON CONFLICT DO NOTHING"
+    if rows and db.dialect.name == "postgresql":
+        arrays = ", ".join(f"%b::{table.c[name].type.compile(db.dialect)}[]" for name in columns)
+        values = tuple(map(list, zip(*rows, strict=True)))
+        db.exec_driver_sql(f"{insert} SELECT * FROM unnest({arrays}) {skip}", values)
+        return
+    row, start = f"({','.join('?' * len(columns))})", 0
+    for size in _ROWS_IN_A_STATEMENT:
+        while start + size <= len(rows):
+            flat = tuple([value for each in rows[start : start + size] for value in each])
+            db.exec_driver_sql(f"{insert} VALUES {','.join([row] * size)} {skip}", flat)
+            start += size
+
+
 def _set_up_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None
-    for setting in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for setting in _SQLITE_SETTINGS:
         connection.execute(f"PRAGMA {setting}")

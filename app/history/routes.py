@@ -11,7 +11,11 @@ router = APIRouter(tags=["nodes"])
 
 @router.get("/gpus/{gpu_id}/history")
 def get_history(
-    context: Current, _: Viewer, gpu_id: str, span_s: Annotated[int, Query(ge=60, le=90 * 86_400)] = 3600
+    context: Current,
+    _: Viewer,
+    gpu_id: str,
+    span_s: Annotated[int, Query(ge=60, le=90 * 86_400)] = 3600,
+    partition: str | None = None,
 ) -> service.History:
-    """The GPU's gauges over the last `span_s` seconds, at a few hundred points."""
-    return service.gpu_history(context, gpu_id, span_s)
+    """The gauges of the GPU, or of one partition, over the last `span_s` seconds, at a few hundred points."""
+    return service.gpu_history(context, gpu_id, span_s, partition)

@@ -1,18 +1,26 @@
 """One GPU's gauges over time."""
 
-from dataclasses import fields
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import Connection, bindparam, select
 
 from wavewatch.app.core.context import Context
+from wavewatch.app.history import formats
+from wavewatch.app.history.formats import GAUGES
+from wavewatch.app.history.samples import IN_SLOTS, hours_with_samples, slots_of
+from wavewatch.app.history.tables import HOUR_S, chunks, samples
 from wavewatch.app.nodes.service import find_gpu
-from wavewatch.app.pulses.latest import unpack_pulse
-from wavewatch.app.pulses.tables import SLOT_S, pulses
 from wavewatch.model.common import record
-from wavewatch.model.pulse import Gauges
 
-GAUGES = tuple(field.name for field in fields(Gauges))
-_MOST_POINTS = 360
+__all__ = ["GAUGES", "History", "gpu_history"]
+
+_STEPS = 360
+_MOST_POINTS = 400  # up to here nothing is left out
+_OUTSIDE_ITS_HOUR_S = 40  # a point's hour follows its slot, which can be so far from its time
+_SAMPLES = select(samples.c.at, samples.c.sent_ms, samples.c.gauges)
+_SAMPLES = _SAMPLES.where(IN_SLOTS, samples.c.node_id == bindparam("node_id"))
 
 
 @record
@@ -23,22 +31,62 @@ class History:
     gauges: dict[str, list[float | None]]
 
 
-def gpu_history(context: Context, gpu_id: str, span_s: float) -> History:
+class _Run(NamedTuple):
+    """Points of one hour, in the order of their times."""
+
+    hour: int
+    times_ms: Sequence[int]
+    point: Callable[[int], bytes]
+
+
+def gpu_history(context: Context, gpu_id: str, span_s: float, partition: str | None = None) -> History:
+    """Where there are more than a few hundred points, the last of each equal step stands for it."""
     now = context.now()
-    first, last = int((now - span_s) // SLOT_S), int(now // SLOT_S) + 3
-    slots = range(last, first - 1, -max(round(span_s / SLOT_S / _MOST_POINTS), 1))
+    first, last = (
+        int(at // HOUR_S) for at in (now - span_s - _OUTSIDE_ITS_HOUR_S, now + _OUTSIDE_ITS_HOUR_S)
+    )
+    hours = range(last, first - 1, -max(int(span_s / _STEPS / HOUR_S), 1))
     with context.database.read() as db:
         gpu = find_gpu(db, gpu_id)
-        query = select(pulses.c.at, pulses.c.body).where(
-            pulses.c.slot.in_(slots), pulses.c.node_id == gpu.node_id
-        )
-        rows = db.execute(query.order_by(pulses.c.at)).all()
-    points = [
-        (at, reading.gauges)
-        for at, body in rows
-        for reading in unpack_pulse(body).pulse.gpus
-        if reading.pci_address == gpu.pci_address and reading.partition is None
-    ]
-    columns = {name: [getattr(gauges, name) for _, gauges in points] for name in GAUGES}
-    known = {name: values for name, values in columns.items() if any(value is not None for value in values)}
-    return History(times=[at for at, _ in points], gauges=known)
+        unit = formats.unit_name(gpu.pci_address, partition)
+        # Samples first: those that are compacted meanwhile are then found twice, and never missed.
+        runs = [_samples(db, hour, gpu.node_id, unit) for hour in hours_with_samples(db, first, last)]
+        own = (chunks.c.hour.in_(hours), chunks.c.node_id == gpu.node_id, chunks.c.unit == unit)
+        for hour, packed in db.execute(select(chunks.c.hour, chunks.c.points).where(*own)):
+            chunk = formats.Chunk(packed)
+            runs.append(_Run(hour, chunk.times_ms(), chunk.point))
+    points = _thinned(runs, round((now - span_s) * 1000), round(span_s * 1000 / _STEPS) or 1)
+    values = formats.unpack_gauges(b"".join(formats.point_gauges(point) for _, point in points))
+    columns = {name: _tidied(values[position :: len(GAUGES)]) for position, name in enumerate(GAUGES)}
+    known = {name: column for name, column in columns.items() if column.count(None) < len(column)}
+    return History(times=[at_ms / 1000 for at_ms, _ in points], gauges=known)
+
+
+def _samples(db: Connection, hour: int, node_id: int, unit: str) -> _Run:
+    rows = db.execute(_SAMPLES, slots_of(hour) | {"node_id": node_id}).all()
+    found = (formats.sample_points(hour, *row).get(unit) for row in rows)
+    points = sorted(filter(None, found), key=formats.point_ms)
+    return _Run(hour, [formats.point_ms(point) for point in points], points.__getitem__)
+
+
+def _thinned(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[tuple[int, bytes]]:
+    starts = [bisect_left(run.times_ms, from_ms - run.hour * HOUR_S * 1000) for run in runs]
+    if sum(len(run.times_ms) - start for run, start in zip(runs, starts, strict=True)) <= _MOST_POINTS:
+        step_ms = 0
+    chosen: dict[object, tuple[int, bytes]] = {}
+    for (hour, times_ms, point_at), index in zip(runs, starts, strict=True):
+        base_ms = hour * HOUR_S * 1000
+        while index < len(times_ms):
+            if step_ms:
+                step = (base_ms + times_ms[index]) // step_ms
+                index = bisect_right(times_ms, (step + 1) * step_ms - 1 - base_ms, index) - 1
+            found = base_ms + times_ms[index], point_at(index)
+            key = step if step_ms else formats.point_identity(found[1])
+            chosen[key] = max(found, chosen.get(key, found))
+            index += 1
+    return sorted(chosen.values())
+
+
+def _tidied(values: Sequence[float]) -> list[float | None]:
+    """A 32-bit float has seven digits, so 399.79998779 was 399.8."""
+    return [each if each.is_integer() else float(f"{each:.7g}") if each == each else None for each in values]

@@ -4,20 +4,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import zstandard
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, insert, select
 
 from wavewatch.app.captures.requests import waiting_requests
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.schema import upsert
+from wavewatch.app.core.database import Lock, lock
+from wavewatch.app.history.samples import SampleRow, sample_row, store_samples
 from wavewatch.app.incidents.triggers import Concerns, concerns_in, schedule_judging
 from wavewatch.app.jobs.membership import update_membership
 from wavewatch.app.nodes.tables import nodes
-from wavewatch.app.pulses.latest import Heard
-from wavewatch.app.pulses.tables import SLOT_S, pulses
+from wavewatch.app.pulses.batches import pack_batch
+from wavewatch.app.pulses.heard import Heard, summarise, unpack_pulse
+from wavewatch.app.pulses.tables import pulse_batches
 from wavewatch.model.messages import PulseMessage, Reply
 
 _JUDGING_TAKES_S = 1.0
-_RECHECK_EVERY = 30  # pulses; another server process may have changed what this one remembers
+_RECHECK_EVERY_S = 1800  # mends a membership that two servers changed in the wrong order
+_NOTHING = Reply()
+_ADD_BATCH = insert(pulse_batches).returning(pulse_batches.c.id)
 
 
 class Arrival(NamedTuple):
@@ -27,84 +31,89 @@ class Arrival(NamedTuple):
     received_at: float
 
 
-class _Remembered(NamedTuple):
-    processes: int  # a hash of the boot, and of the processes with their jobs
-    pulses_left: int
+class Prepared(NamedTuple):
+    """All that a commit needs of a pulse, at a tenth of the message's size."""
+
+    node_id: int
+    age_s: float
+    heard: Heard
+    sample: SampleRow
+    concerns: Concerns | None
 
 
 class Intake:
+    """One thread may prepare while another commits."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._compressor = zstandard.ZstdCompressor(level=1)
-        self._remembered: dict[int, _Remembered] = {}
 
     def store(self, arrivals: Sequence[Arrival]) -> list[Reply]:
-        context, now = self._context, self._context.now()
-        heard = [self._heard(arrival) for arrival in arrivals]
-        rows = [_row(arrival, each) for arrival, each in zip(arrivals, heard, strict=True)]
-        present: dict[int, tuple[Arrival, Heard]] = {}
-        for arrival, each in zip(arrivals, heard, strict=True):
-            known = (
-                present[arrival.node_id][1]
-                if arrival.node_id in present
-                else context.latest.get(arrival.node_id)
-            )
-            if each.supersedes(known, arrival.message.age_s):
-                present[arrival.node_id] = (arrival, each)
-        concerns: dict[int, Concerns] = {}
-        remembered, unknown_boot = {}, set()
+        return self.commit([self.prepare(arrival) for arrival in arrivals])
+
+    def prepare(self, arrival: Arrival) -> Prepared:
+        node_id, message, body, now = arrival
+        age_s = min(max(message.age_s, 0), now)
+        heard = summarise(now - age_s, message, self._compressor.compress(body))
+        concerns = concerns_in(node_id, message, self._context.settings.timings)
+        matters = (concerns.jobs or concerns.node is not None) and not heard.is_stale(now)
+        return Prepared(
+            node_id, age_s, heard, sample_row(node_id, heard, message), concerns if matters else None
+        )
+
+    def commit(self, pulses: Sequence[Prepared]) -> list[Reply]:
+        context, now, shared = self._context, self._context.now(), self._context.database.shared
+        if shared:
+            context.latest.refresh()
+        newest = self._newest(pulses)
         with context.database.write() as db:
-            db.execute(upsert(db, pulses).on_conflict_do_nothing(), rows)
-            for node_id, (arrival, each) in sorted(present.items()):
-                remembered[node_id], changed = self._remember(arrival)
-                if changed:
-                    update_membership(db, node_id, arrival.message, each.at)
-                    if not _knows_boot(db, node_id, arrival.message.boot):
-                        unknown_boot.add(node_id)
-                if not each.is_stale(now):
-                    concerns[node_id] = concerns_in(node_id, arrival.message, context.settings.timings)
+            store_samples(context, db, [each.sample for each in pulses])
+            if shared and any(map(self._changes_membership, newest.values())):
+                # Else two servers that each end a job's last ranks would both see the other's running.
+                lock(db, Lock.MEMBERSHIP)
+                context.latest.refresh()
+                newest = self._newest(pulses)
+            changed = [each for each in newest.values() if self._changes_membership(each)]
+            unknown_boot = {each.node_id for each in changed if not _update_node(db, each)}
+            concerns = {node_id: each.concerns for node_id, each in newest.items() if each.concerns}
             scheduled = schedule_judging(db, concerns.values(), now)
             requests = waiting_requests(db)
-            for node_id, (_, each) in present.items():
-                context.latest.put(node_id, each)  # before the commit, so that the judge never finds less
-        self._remembered |= remembered
+            entries = [(each.node_id, each.age_s, each.heard) for each in newest.values()]
+            batch_id = entries and db.scalar(_ADD_BATCH, {"at": now, "pulses": pack_batch(entries)})
+        if batch_id:
+            context.latest.adopt(batch_id, entries)
         if scheduled:
             context.work_waits.set()
-        return [
-            Reply(
+        replies = {
+            node_id: Reply(
                 requests=requests.get(node_id, ()),
                 send_inventory=node_id in unknown_boot,
                 ask_again_s=_JUDGING_TAKES_S if node_id in concerns and concerns[node_id].new else None,
             )
-            for node_id, *_ in arrivals
-        ]
+            for node_id in requests.keys() | unknown_boot | concerns.keys()
+        }
+        return [replies.get(each.node_id, _NOTHING) for each in pulses]
 
-    def _heard(self, arrival: Arrival) -> Heard:
-        message = arrival.message
-        age_s = min(max(message.age_s, 0), arrival.received_at)
-        body = self._compressor.compress(arrival.body)
-        return Heard(arrival.received_at - age_s, message.at, message.pulse.interval_s, body)
+    def _newest(self, pulses: Sequence[Prepared]) -> dict[int, Prepared]:
+        """Those that tell of the present. The others are only history."""
+        newest: dict[int, Prepared] = {}
+        for each in pulses:
+            rival = newest.get(each.node_id)
+            known = rival.heard if rival else self._context.latest.get(each.node_id)
+            if each.heard.supersedes(known, each.age_s):
+                newest[each.node_id] = each
+        return newest
 
-    def _remember(self, arrival: Arrival) -> tuple[_Remembered, bool]:
-        message, known = arrival.message, self._remembered.get(arrival.node_id)
-        processes = hash((message.boot, *((p.pid, p.start_ticks, p.job) for p in message.pulse.processes)))
-        if known and known.processes == processes and known.pulses_left:
-            return _Remembered(processes, known.pulses_left - 1), False
-        return _Remembered(processes, _RECHECK_EVERY), True
-
-
-def _row(arrival: Arrival, heard: Heard) -> dict[str, object]:
-    # The slot must be the same for a repeat, so it follows the node's clock, set right in coarse steps.
-    sent = arrival.message.at
-    corrected = sent + round((heard.at - sent) / 60) * 60
-    return {
-        "slot": int(corrected // SLOT_S),
-        "node_id": arrival.node_id,
-        "sent_ms": int(sent * 1000),
-        "at": heard.at,
-        "body": heard.body,
-    }
+    def _changes_membership(self, pulse: Prepared) -> bool:
+        known, heard = self._context.latest.get(pulse.node_id), pulse.heard
+        if known is None or known.processes != heard.processes:
+            return True
+        offset_s = pulse.node_id * 7  # so that the nodes take turns
+        return (known.at + offset_s) // _RECHECK_EVERY_S != (heard.at + offset_s) // _RECHECK_EVERY_S
 
 
-def _knows_boot(db: Connection, node_id: int, boot: str) -> bool:
-    return bool(db.scalar(select(nodes.c.boot).where(nodes.c.id == node_id)) == boot)
+def _update_node(db: Connection, pulse: Prepared) -> bool:
+    """Whether the node's inventory is of the same boot as its pulse."""
+    message = unpack_pulse(pulse.heard.body)
+    update_membership(db, pulse.node_id, message, pulse.heard.at)
+    return bool(db.scalar(select(nodes.c.boot).where(nodes.c.id == pulse.node_id)) == message.boot)

@@ -1,69 +1,35 @@
-"""Each node's newest pulse: a cache of the pulses table."""
+"""Each node's newest pulse: a cache of the recent batches, and of what was saved from older ones."""
 
-import functools
 import threading
-import time
-from collections import deque
-from typing import NamedTuple
+from collections.abc import Iterable
 
-import msgspec
-import zstandard
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from wavewatch.app.core.database import Database
 from wavewatch.app.nodes.tables import nodes
-from wavewatch.app.pulses.tables import SLOT_S, pulses
-from wavewatch.model.messages import PulseMessage
+from wavewatch.app.pulses.batches import Entry, unpack_batch
+from wavewatch.app.pulses.heard import Heard, summarise, unpack_pulse
+from wavewatch.app.pulses.tables import pulse_batches
 
-_MISSED_PULSES = 3
-_SLOTS_AT_START = 18
-_LONGEST_COMMIT_S = 3
+__all__ = ["Heard", "Latest", "unpack_pulse"]
 
-
-def unpack_pulse(body: bytes) -> PulseMessage:
-    return msgspec.json.decode(zstandard.decompress(body), type=PulseMessage)
-
-
-_unpack_recent = functools.lru_cache(maxsize=256)(unpack_pulse)
-
-
-class Heard(NamedTuple):
-    at: float
-    sent_at: float  # by the node's clock
-    interval_s: float
-    body: bytes
-
-    def message(self) -> PulseMessage:
-        return _unpack_recent(self.body)
-
-    def supersedes(self, known: "Heard | None", age_s: float) -> bool:
-        """A pulse that the network has held up or doubled was sent just before the one that is known.
-
-        One that was sent long before it, yet waited in no spool, means that the node's clock was set back.
-        """
-        if known is None:
-            return True
-        behind_s = known.sent_at - self.sent_at
-        set_back = behind_s > 2 * max(known.interval_s, SLOT_S) and not age_s
-        return self.at >= known.at and (behind_s < 0 or set_back)
-
-    def is_stale(self, now: float) -> bool:
-        return now - self.at > max(_MISSED_PULSES * self.interval_s, 5)
+_BATCHES_AT_ONCE = 8
+_ID = pulse_batches.c.id
+_ENDS = select(select(func.min(_ID)).scalar_subquery(), select(func.max(_ID)).scalar_subquery())
+_BATCHES = select(_ID, pulse_batches.c.pulses).where(_ID.in_(bindparam("ids", expanding=True))).order_by(_ID)
 
 
 class Latest:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._heard: dict[int, Heard] = {}
-        self._cursors: deque[tuple[float, int]] = deque()
+        self._names: dict[int, str] = {}
+        self._named: tuple[object, ...] = ()
+        self._newest_id = 0
+        # Ids are given out before their commit, so a lower one can appear after a higher one.
+        self._missing_ids: set[int] = set()
         self._lock = threading.Lock()
-        with database.read() as db:
-            saved = select(nodes.c.id, nodes.c.last_pulse_at, nodes.c.last_pulse)
-            for node_id, at, body in db.execute(saved.where(nodes.c.last_pulse.is_not(None))):
-                self._take(node_id, at, body)
-            self._cursors.append((time.monotonic(), db.scalar(select(func.max(pulses.c.id))) or 0))
-            newest_slot = db.scalar(select(func.max(pulses.c.slot))) or 0
-            self._load(db, pulses.c.slot > newest_slot - _SLOTS_AT_START)
+        self.refresh()
 
     def get(self, node_id: int) -> Heard | None:
         return self._heard.get(node_id)
@@ -76,32 +42,54 @@ class Latest:
         if known is None or heard.at >= known.at:
             self._heard[node_id] = heard
 
+    def adopt(self, batch_id: int, entries: Iterable[Entry]) -> None:
+        """A batch that this process has committed, and need not read back."""
+        with self._lock:
+            if batch_id > self._newest_id or batch_id in self._missing_ids:
+                self._expect(batch_id)
+                self._take(batch_id, entries)
+
     def refresh(self) -> None:
-        """Takes in what other processes have written."""
-        if not self._database.shared:
-            return
+        """Takes in all that any process has committed by now."""
         with self._lock, self._database.read() as db:
-            # Ids are given out before their commit, so a lower one can appear after a higher one.
-            now = time.monotonic()
-            while len(self._cursors) > 1 and now - self._cursors[1][0] > _LONGEST_COMMIT_S:
-                self._cursors.popleft()
-            newest = self._load(db, pulses.c.id > self._cursors[0][1])
-            self._cursors.append((now, max(newest, self._cursors[-1][1])))
+            oldest_id, newest_id = db.execute(_ENDS).one()
+            if oldest_id is None:
+                return
+            trimmed = {each for each in self._missing_ids if each < oldest_id}
+            if trimmed or oldest_id > self._newest_id + 1:
+                self._load_saved(db)
+                self._missing_ids -= trimmed
+                self._newest_id = max(self._newest_id, oldest_id - 1)
+            self._expect(newest_id)
+            wanted = sorted(self._missing_ids)
+            for start in range(0, len(wanted), _BATCHES_AT_ONCE):
+                for batch_id, packed in db.execute(
+                    _BATCHES, {"ids": wanted[start : start + _BATCHES_AT_ONCE]}
+                ):
+                    self._take(batch_id, unpack_batch(packed))
 
-    def _load(self, db: Connection, recent: ColumnElement[bool]) -> int:
-        newest = 0
-        query = select(pulses.c.id, pulses.c.node_id, pulses.c.at, pulses.c.body).where(recent)
-        for row_id, node_id, at, body in db.execute(
-            query.order_by(pulses.c.slot.desc(), pulses.c.sent_ms.desc())
-        ):
-            newest = max(newest, row_id)
-            self._take(node_id, at, body)
-        return newest
+    def names(self) -> dict[int, str]:
+        """Of all nodes, by id, in the order of their enrolment. The caller must not change it."""
+        with self._database.read() as db:
+            named = tuple(db.execute(select(func.count(), func.max(nodes.c.id))).one())
+            if named != self._named:
+                rows = db.execute(select(nodes.c.id, nodes.c.name).order_by(nodes.c.id))
+                self._names, self._named = {row.id: row.name for row in rows}, named
+        return self._names
 
-    def _take(self, node_id: int, at: float, body: bytes) -> None:
-        known = self._heard.get(node_id)
-        if known is None or (at >= known.at and body != known.body):
-            message = unpack_pulse(body)
-            heard = Heard(at, message.at, message.pulse.interval_s, body)
-            if heard.supersedes(known, message.age_s):
+    def _expect(self, batch_id: int) -> None:
+        self._missing_ids.update(range(self._newest_id + 1, batch_id + 1))
+        self._newest_id = max(self._newest_id, batch_id)
+
+    def _take(self, batch_id: int, entries: Iterable[Entry]) -> None:
+        self._missing_ids.discard(batch_id)
+        for node_id, age_s, heard in entries:
+            if heard.supersedes(self._heard.get(node_id), age_s):
                 self._heard[node_id] = heard
+
+    def _load_saved(self, db: Connection) -> None:
+        saved = select(nodes.c.id, nodes.c.last_pulse_at, nodes.c.last_pulse)
+        for node_id, at, body in db.execute(saved.where(nodes.c.last_pulse.is_not(None))):
+            known = self._heard.get(node_id)
+            if known is None or at > known.at:
+                self._heard[node_id] = summarise(at, unpack_pulse(body), body)

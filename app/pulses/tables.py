@@ -1,20 +1,13 @@
-from sqlalchemy import BigInteger, Column, Double, LargeBinary, Table, UniqueConstraint
+from sqlalchemy import Column, Double, LargeBinary, Table
 
-from wavewatch.app.core.schema import Id, metadata, serial
+from wavewatch.app.core.schema import metadata, serial
 
-SLOT_S = 10
-
-# Rows are only appended, and the index leads with the time, so that a commit touches few pages.
-# One node's past is read by naming each slot. A foreign key would cost a look-up for every row.
-pulses = Table(
-    "pulses",
+# The last minute's whole pulses, a row for each commit. Every process follows it to know the present.
+pulse_batches = Table(
+    "pulse_batches",
     metadata,
     serial(),
-    Column("slot", BigInteger, nullable=False),  # `at` in steps of SLOT_S
-    Column("node_id", Id, nullable=False),
-    Column("sent_ms", BigInteger, nullable=False),  # by the node's clock; a repeat has the same
     Column("at", Double, nullable=False),
-    Column("body", LargeBinary, nullable=False),  # the message's JSON, compressed with zstd
-    UniqueConstraint("slot", "node_id", "sent_ms"),
+    Column("pulses", LargeBinary, nullable=False),  # see batches.py
     sqlite_autoincrement=True,
 )

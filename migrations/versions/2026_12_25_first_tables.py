@@ -28,6 +28,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_channels")),
     )
     op.create_table(
+        "chunks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("hour", sa.BigInteger(), nullable=False),
+        sa.Column("node_id", ID, nullable=False),
+        sa.Column("unit", sa.Text(), nullable=False),
+        sa.Column("point_count", sa.Integer(), nullable=False),
+        sa.Column("points", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_chunks")),
+        sa.UniqueConstraint("hour", "node_id", "unit", name=op.f("uq_chunks_hour_node_id_unit")),
+    )
+    op.create_table(
+        "compactions",
+        sa.Column("hour", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("last_sample_id", sa.BigInteger(), nullable=False),
+        sa.Column("next_node_id", sa.BigInteger()),
+        sa.PrimaryKeyConstraint("hour", name=op.f("pk_compactions")),
+    )
+    op.create_table(
         "incidents",
         sa.Column("id", ID, nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
@@ -93,15 +111,23 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("uq_nodes_name")),
     )
     op.create_table(
-        "pulses",
+        "pulse_batches",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("pulses", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pulse_batches")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "samples",
         sa.Column("id", ID, nullable=False),
         sa.Column("slot", sa.BigInteger(), nullable=False),
         sa.Column("node_id", ID, nullable=False),
         sa.Column("sent_ms", sa.BigInteger(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_pulses")),
-        sa.UniqueConstraint("slot", "node_id", "sent_ms", name=op.f("uq_pulses_slot_node_id_sent_ms")),
+        sa.Column("gauges", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_samples")),
+        sa.UniqueConstraint("slot", "node_id", "sent_ms", name=op.f("uq_samples_slot_node_id_sent_ms")),
         sqlite_autoincrement=True,
     )
     op.create_table(

@@ -1,0 +1,127 @@
+"""Turns each past hour's samples into chunks, a few nodes at a time, and then removes them.
+
+Any step can be repeated or cut short. Samples that come late are merged in by a later round.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
+
+from wavewatch.app.core.context import Context
+from wavewatch.app.core.database import Lock, insert_new, lock
+from wavewatch.app.core.schema import Row, upsert
+from wavewatch.app.history.formats import Chunk, pack_chunk, point_identity, point_ms, sample_points
+from wavewatch.app.history.samples import IN_SLOTS, hours_with_samples, slots_of
+from wavewatch.app.history.tables import HOUR_S, chunks, compactions, samples
+from wavewatch.app.nodes.tables import nodes
+
+_SETTLES_IN_S = 120  # after its end, an hour still gets pulses
+_AGAIN_S = 60
+_REST_S = 0.2  # between turns, so that a large fleet's compaction takes a fraction of a core
+_NODES_AT_ONCE = 8
+_ROWS_AT_ONCE = 5000  # in a transaction, and about so many in a turn
+_STEPS_IN_A_TURN = 50
+_CHUNK_COLUMNS = ("hour", "node_id", "unit", "point_count", "points")
+_SAMPLES = select(samples.c.id, samples.c.node_id, samples.c.at, samples.c.sent_ms, samples.c.gauges).where(
+    IN_SLOTS, samples.c.node_id.between(bindparam("first_node"), bindparam("last_node"))
+)
+
+
+def compact(context: Context, _key: str) -> float:
+    rows = 0
+    for _ in range(_STEPS_IN_A_TURN):
+        with context.database.read() as db:
+            job = db.execute(select(compactions).order_by(compactions.c.hour).limit(1)).first()
+        if job is None:
+            if rows or not _plan(context):
+                return context.now() + _AGAIN_S
+        else:
+            # Removing a row costs a tenth of merging it.
+            rows += 1 + (_remove(context, job) // 10 if job.next_node_id is None else _merge(context, job))
+        if rows >= _ROWS_AT_ONCE:
+            break
+    return context.now() + _REST_S
+
+
+def _plan(context: Context) -> bool:
+    with context.database.read() as db:
+        hours = hours_with_samples(db, -1, int((context.now() - _SETTLES_IN_S) // HOUR_S) - 1)
+    if hours:
+        with context.database.write() as db:
+            lock(db, Lock.SAMPLES, wait_s=1)  # so no sample with a lower id is still to be committed
+            plan = {"last_sample_id": db.scalar(select(func.max(samples.c.id))) or 0, "next_node_id": 0}
+            db.execute(upsert(db, compactions).on_conflict_do_nothing(), [plan | {"hour": h} for h in hours])
+    return bool(hours)
+
+
+def _merge(context: Context, job: Row) -> int:
+    with context.database.read() as db:
+        later = select(nodes.c.id).where(nodes.c.id >= job.next_node_id).order_by(nodes.c.id)
+        node_ids = db.scalars(later.limit(_NODES_AT_ONCE)).all()
+        node_ids, rows = _samples_of(db, job, node_ids) if node_ids else ((), ())
+        own = _chunks_of(job, node_ids)
+        earlier = db.execute(select(chunks).where(*own)).all() if rows else ()
+    merged = _merged(job.hour, rows, earlier)
+    with context.database.write() as db:
+        advance = update(compactions).values(next_node_id=node_ids[-1] + 1 if node_ids else None)
+        # Where this changes nothing, a process that took the work over has done the step.
+        if db.execute(advance.where(*_unchanged(job))).rowcount:
+            replaced = [old.id for old in earlier if (old.node_id, old.unit) in merged]
+            if replaced:
+                db.execute(delete(chunks).where(chunks.c.id.in_(replaced)))
+            insert_new(db, chunks, _CHUNK_COLUMNS, [(job.hour, *key, *merged[key]) for key in sorted(merged)])
+    return len(rows)
+
+
+def _samples_of(db: Connection, job: Row, node_ids: Sequence[int]) -> tuple[Sequence[int], Sequence[Row]]:
+    """Of these nodes, or of the first alone where they pulse so often that all would be too many."""
+    values = slots_of(job.hour) | {"first_node": node_ids[0], "last_node": node_ids[-1]}
+    rows = db.execute(_SAMPLES.limit(_ROWS_AT_ONCE) if len(node_ids) > 1 else _SAMPLES, values).all()
+    if len(rows) == _ROWS_AT_ONCE and len(node_ids) > 1:
+        return _samples_of(db, job, node_ids[:1])
+    return node_ids, rows
+
+
+def _merged(
+    hour: int, rows: Sequence[Row], earlier: Sequence[Row]
+) -> dict[tuple[int, str], tuple[int, bytes]]:
+    # The first to arrive of a pulse's repeats is kept, so it is written last.
+    found: dict[int, dict[str, dict[bytes, bytes]]] = defaultdict(lambda: defaultdict(dict))
+    for _, node_id, at, sent_ms, sample in sorted(map(tuple, rows), reverse=True):
+        units, points = found[node_id], sample_points(hour, at, sent_ms, sample)
+        identity = point_identity(next(iter(points.values())))
+        for unit, point in points.items():
+            units[unit][identity] = point
+    for old in earlier:
+        if old.unit in found.get(old.node_id, ()):
+            found[old.node_id][old.unit] |= {
+                point_identity(each): each for each in Chunk(old.points).points()
+            }
+    return {
+        (node_id, unit): (len(points), pack_chunk(sorted(points.values(), key=point_ms)))
+        for node_id, units in found.items()
+        for unit, points in units.items()
+    }
+
+
+def _remove(context: Context, job: Row) -> int:
+    c, slots = samples.c, slots_of(job.hour)
+    some = select(c.id).where(
+        c.slot.between(*slots.values()), c.id + 0 <= job.last_sample_id
+    )  # by slot, not id
+    with context.database.write() as db:
+        removed = db.execute(
+            delete(samples).where(c.id.in_(some.order_by(c.slot).limit(_ROWS_AT_ONCE)))
+        ).rowcount
+        if removed < _ROWS_AT_ONCE:
+            db.execute(delete(compactions).where(*_unchanged(job)))
+    return removed
+
+
+def _chunks_of(job: Row, node_ids: Sequence[int]) -> tuple[ColumnElement[bool], ...]:
+    return chunks.c.hour == job.hour, chunks.c.node_id.in_(node_ids)
+
+
+def _unchanged(job: Row) -> list[ColumnElement[bool]]:
+    return [compactions.c[name] == value for name, value in job._mapping.items()]

@@ -1,0 +1,111 @@
+"""How gauges are stored. Each form begins with a version byte; docs/scale.md describes them."""
+
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from operator import attrgetter
+
+import msgspec
+import zstandard
+
+from wavewatch.model.pulse import Gauges, GpuReading
+
+GAUGES = tuple(field.name for field in fields(Gauges))
+GAUGES_BYTES = 4 * len(GAUGES)
+_VALUES_OF = attrgetter(*GAUGES)
+_LARGEST = 3.4e38  # of a 32-bit float
+_UNKNOWN = struct.pack("<f", math.nan)
+_VERSION = 1
+_SAMPLE = msgspec.msgpack.Decoder(tuple[list[str], bytes])
+_CHUNK_HEADER = struct.Struct("<BHI")  # the version, the gauges in a point, and the points
+_TIMES = struct.Struct("<iI")  # milliseconds into the hour; the low bits of the node's own milliseconds
+
+
+class NewerFormat(Exception):
+    def __init__(self, version: int) -> None:
+        super().__init__(f"stored gauges have version {version}, from a newer wavewatch")
+
+
+def unit_name(pci_address: str, partition: str | None) -> str:
+    return pci_address if partition is None else f"{pci_address}/{partition[:64]}".replace("\0", "\ufffd")
+
+
+def pack_gauges(readings: Iterable[GpuReading]) -> bytes:
+    """32-bit floats, with NaN for what is unknown or too large."""
+    nan = math.nan
+    values = [nan if value is None else value for each in readings for value in _VALUES_OF(each.gauges)]
+    try:
+        return struct.pack(f"<{len(values)}f", *values)
+    except OverflowError:
+        return struct.pack(f"<{len(values)}f", *(each if abs(each) < _LARGEST else nan for each in values))
+
+
+def unpack_gauges(packed: bytes) -> tuple[float, ...]:
+    return struct.unpack(f"<{len(packed) // 4}f", packed)
+
+
+def pack_sample(units: Sequence[str], gauges: bytes) -> bytes:
+    return b"\x01" + msgspec.msgpack.encode((units, gauges))
+
+
+def sample_points(hour: int, at: float, sent_ms: int, sample: bytes) -> dict[str, bytes]:
+    """A point of each unit: its times, then its gauges."""
+    if sample[0] != _VERSION:
+        raise NewerFormat(sample[0])
+    units, gauges = _SAMPLE.decode(sample[1:])
+    times, width = (
+        _TIMES.pack(round((at - hour * 3600) * 1000), sent_ms & 0xFFFFFFFF),
+        len(gauges) // len(units),
+    )
+    points = {unit: times + gauges[n * width : (n + 1) * width] for n, unit in enumerate(units)}
+    return points if width == GAUGES_BYTES else {unit: _resized(point) for unit, point in points.items()}
+
+
+def point_ms(point: bytes) -> int:
+    """Into its hour."""
+    return int.from_bytes(point[:4], "little", signed=True)
+
+
+def point_identity(point: bytes) -> bytes:
+    """Equal for a repeat of the pulse."""
+    return point[4 : _TIMES.size]
+
+
+def point_gauges(point: bytes) -> bytes:
+    return point[_TIMES.size :]
+
+
+def pack_chunk(points: Sequence[bytes]) -> bytes:
+    """The first bytes of all points, then the second bytes, and so on, since those are alike."""
+    rows, width = b"".join(points), _TIMES.size + GAUGES_BYTES
+    planes = b"".join([rows[position::width] for position in range(width)])
+    return _CHUNK_HEADER.pack(_VERSION, len(GAUGES), len(points)) + zstandard.compress(planes, 1)
+
+
+class Chunk:
+    """Gives single points without unpacking the others."""
+
+    def __init__(self, packed: bytes) -> None:
+        if packed[0] != _VERSION:
+            raise NewerFormat(packed[0])
+        self._count: int = _CHUNK_HEADER.unpack_from(packed)[2]
+        self._planes = zstandard.decompress(packed[_CHUNK_HEADER.size :])
+
+    def times_ms(self) -> tuple[int, ...]:
+        times, count = bytearray(4 * self._count), self._count
+        for position in range(4):
+            times[position::4] = self._planes[position * count : (position + 1) * count]
+        return struct.unpack(f"<{count}i", times)
+
+    def point(self, index: int) -> bytes:
+        return _resized(self._planes[index :: self._count])
+
+    def points(self) -> list[bytes]:
+        return [self.point(index) for index in range(self._count)]
+
+
+def _resized(point: bytes) -> bytes:
+    """Another release has fewer gauges or more, and always at the end."""
+    width = _TIMES.size + GAUGES_BYTES
+    return point[:width] + _UNKNOWN * ((width - len(point)) // 4)
