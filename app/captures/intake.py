@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import Connection, select, update
 
 from wavewatch.app.audit import service as audit
+from wavewatch.app.captures.host import host_columns
 from wavewatch.app.captures.requests import LONGEST_WAIT_S
 from wavewatch.app.captures.tables import captures
 from wavewatch.app.core.context import Context
@@ -26,14 +27,16 @@ DIAGNOSE = "diagnose-capture"
 
 def store_from_agent(context: Context, node_id: int, message: CaptureMessage) -> None:
     c, now = captures.c, context.now()
-    with context.database.write() as db:
+    with lifecycle.writing(context) as db:
         query = select(captures).where(c.key == message.request, c.node_id == node_id)
         row = db.execute(query.with_for_update()).first()
         if row is None:
             raise Invalid("this node was asked for no such capture")
         if row.attached is not None:
             return  # a repeat
-        facts = {"attached": not message.refused, "duration_s": message.duration_s}
+        facts = {"attached": not message.refused, "duration_s": message.duration_s} | host_columns(
+            message.host
+        )
         if row.state == "requested":  # one that comes after it was given up keeps that older time
             facts["finished_at"] = now
         if message.findings is None:
@@ -78,7 +81,7 @@ def diagnose_capture(context: Context, key: str) -> None:
         outcome = _judged(context, row.findings, row.counters_busy)
         if row.origin != "native":
             outcome["origin"] = row.origin
-        with context.database.write() as db:
+        with lifecycle.writing(context) as db:
             if db.execute(waiting.with_for_update()).first():
                 _finish(context, db, row, outcome)
 
@@ -86,7 +89,7 @@ def diagnose_capture(context: Context, key: str) -> None:
 def expire_request(context: Context, key: str) -> None:
     waiting = select(captures).where(captures.c.id == int(key), captures.c.state == "requested")
     failure = f"the agent did not answer within {duration(LONGEST_WAIT_S)}"
-    with context.database.write() as db:
+    with lifecycle.writing(context) as db:
         if row := db.execute(waiting.with_for_update()).first():
             _finish(context, db, row, {"state": "failed", "failure": failure, "finished_at": context.now()})
 
@@ -96,12 +99,13 @@ def _judged(context: Context, packed: bytes, counters_busy: bool) -> dict[str, A
         diagnosis = diagnose(unpack(packed), context.settings.collectives, counters_busy)
     except FormatError as error:
         return {"state": "failed", "failure": str(error)}
+    telling = sorted(diagnosis.dispatches, key=lambda each: each.verdict != diagnosis.verdict)
     return {
         "state": "done",
         "origin": diagnosis.origin,
         "verdict": diagnosis.verdict,
         "summary": diagnosis.summary,
-        "kernel": next((short_name(each.kernel) for each in diagnosis.dispatches), None),
+        "kernel": next((short_name(each.kernel) for each in telling), None),
         "diagnosis": msgspec.json.encode(diagnosis),
     }
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert, select, update
 
 from wavewatch.app.audit import service as audit
 from wavewatch.app.captures.tables import captures
@@ -17,13 +17,14 @@ from wavewatch.app.jobs.ranks import Member, members_of
 from wavewatch.app.jobs.tables import jobs
 from wavewatch.app.nodes.service import find_node
 from wavewatch.app.work.queue import schedule
+from wavewatch.diagnosis.communicators import Comparison
 from wavewatch.diagnosis.sampling import ranks_to_capture
 from wavewatch.model.messages import CaptureRequest
 from wavewatch.model.processes import Process
 
 EXPIRE = "expire-capture"
 LONGEST_WAIT_S = 600
-_MOST_PER_INCIDENT = 32
+_AGAIN_AFTER_S = 600  # a node refuses to capture one process more often
 
 
 def waiting_requests(db: Connection, node_id: int | None = None) -> dict[int, tuple[CaptureRequest, ...]]:
@@ -41,7 +42,7 @@ def waiting_requests(db: Connection, node_id: int | None = None) -> dict[int, tu
 
 def request_by_hand(context: Context, actor: str, node_name: str, pid: int) -> int:
     context.latest.refresh()
-    with context.database.write() as db:
+    with lifecycle.writing(context) as db:
         node = find_node(db, node_name)
         heard = context.latest.get(node.id)
         if heard is None or heard.is_stale(context.now()):
@@ -68,19 +69,31 @@ def request_by_hand(context: Context, actor: str, node_name: str, pid: int) -> i
 
 
 def request_automatically(
-    context: Context, db: Connection, incident_id: int, job_id: int, members: Sequence[Member]
+    context: Context,
+    db: Connection,
+    incident_id: int,
+    job_id: int,
+    members: Sequence[Member],
+    counts: Comparison,
 ) -> None:
-    """Each process once in an incident, and only where the node would agree."""
-    allowed = {id(member.rank): member for member in members if _may_capture_automatically(member)}
+    """Each process once in a standstill, and only where the node would agree."""
+    allowed = {index for index, member in enumerate(members) if _may_capture_automatically(member)}
     if not allowed:
         return
-    earlier = select(captures.c.node_id, captures.c.process_key).where(captures.c.incident_id == incident_id)
-    asked = {(row.node_id, row.process_key) for row in db.execute(earlier)}
-    for rank in ranks_to_capture([member.rank for member in members]):
-        member = allowed.get(id(rank))
-        if member and (member.node_id, member.process_key) not in asked and len(asked) < _MOST_PER_INCIDENT:
-            asked.add((member.node_id, member.process_key))
-            _request(context, db, member, job_id, incident_id, None)
+    c, ranks = captures.c, [member.rank for member in members]
+    since = context.now() - max(_AGAIN_AFTER_S, *(rank.still_s + rank.age_s for rank in ranks))
+    query = select(c.node_id, c.process_key).where(c.incident_id == incident_id, c.requested_at >= since)
+    earlier = {(row.node_id, row.process_key) for row in db.execute(query)}
+    asked = {index for index, member in enumerate(members) if (member.node_id, member.process_key) in earlier}
+    for index in ranks_to_capture(ranks, allowed, asked, counts):
+        _request(context, db, members[index], job_id, incident_id, None)
+
+
+def withdraw_automatic(db: Connection, incident_id: int, now: float, why: str) -> None:
+    """A node takes one request at a time, so some may still wait. One that it has begun still comes in."""
+    c = captures.c
+    waiting = update(captures).where(c.incident_id == incident_id, c.state == "requested", c.automatic)
+    db.execute(waiting.values(state="failed", failure=f"it was withdrawn: {why}", finished_at=now))
 
 
 def _refusal(member: Member) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import msgspec
 from sqlalchemy import select
 
+from wavewatch.app.captures.host import unpack_host
 from wavewatch.app.captures.tables import captures
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotFound
@@ -14,6 +15,7 @@ from wavewatch.app.nodes.tables import nodes
 from wavewatch.formats.packing import unpack
 from wavewatch.model.common import Origin, record
 from wavewatch.model.findings import Findings
+from wavewatch.model.host import HostContext
 from wavewatch.model.processes import Process
 from wavewatch.model.verdicts import Diagnosis, Verdict
 
@@ -49,6 +51,7 @@ class CaptureSummary:
 @record
 class CaptureDetail(CaptureSummary):
     diagnosis: Diagnosis | None
+    host: HostContext | None = None  # a failed capture can have it too
 
 
 def list_captures(
@@ -67,12 +70,12 @@ def list_captures(
 def get_capture(context: Context, capture_id: int) -> CaptureDetail:
     with context.database.read() as db:
         row = db.execute(
-            _CAPTURES.add_columns(captures.c.diagnosis).where(captures.c.id == capture_id)
+            _CAPTURES.add_columns(captures.c.diagnosis, captures.c.host).where(captures.c.id == capture_id)
         ).first()
     if row is None:
         raise NotFound(f"there is no capture {capture_id}")
     diagnosis = msgspec.json.decode(row.diagnosis, type=Diagnosis) if row.diagnosis else None
-    return CaptureDetail(**_summary(row), diagnosis=diagnosis)
+    return CaptureDetail(**_summary(row), diagnosis=diagnosis, host=unpack_host(row.host))
 
 
 def load_findings(context: Context, capture_id: int) -> Findings:

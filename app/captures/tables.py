@@ -28,5 +28,8 @@ captures = Table(
     Column("kernel", Words),
     Column("diagnosis", LargeBinary),  # JSON
     Column("findings", LargeBinary),  # as the agent packed them
+    Column("host", LargeBinary),  # JSON, compressed with zstd
+    Column("python_place", Words),
+    Column("has_counts", Boolean),
     sqlite_autoincrement=True,
 )

@@ -32,6 +32,7 @@ def store_events(context: Context, node_id: int, message: EventsMessage) -> None
             "message_id": message.id,
             "position": position,
             "at": min(max((event.at or message.at) + clock_error_s, 0), now),
+            "boot": message.boot,
             "origin": message.origin,
             "severity": event.severity,
             "pci_address": event.pci_address,

@@ -10,6 +10,7 @@ events = Table(
     Column("message_id", Words, nullable=False),
     Column("position", Integer, nullable=False),  # in its message
     Column("at", Double, nullable=False),
+    Column("boot", Words),
     Column("origin", Words, nullable=False),
     Column("severity", Words, nullable=False),
     Column("pci_address", Words),

@@ -1,67 +1,109 @@
 """Keeps a job's one incident in step with its ranks."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection, func, select
 
 from wavewatch.app.captures.requests import request_automatically
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import Row
-from wavewatch.app.incidents import lifecycle
+from wavewatch.app.incidents import job_endings, lifecycle
+from wavewatch.app.incidents.job_view import JobView, view_of
 from wavewatch.app.incidents.schemas import SuspectRank
+from wavewatch.app.incidents.situation import Situation
 from wavewatch.app.incidents.tables import incidents
-from wavewatch.app.jobs.ranks import members_of
 from wavewatch.app.jobs.tables import jobs
 from wavewatch.diagnosis import paging
+from wavewatch.diagnosis.devices import is_severe
 from wavewatch.diagnosis.jobs import judge_job
 from wavewatch.model.jobs import JobJudgement, Rank
 
 _AGAIN_S = 2
+_RANKS_PER_EXTRA_S = 500
 _MEMORY_S = 7 * 86_400
-_REPEATS_WITHIN_S = 86_400
-_GIVE_UP_S = 3600
+_CAUSE_WITHIN_S = 300
 
 
 def judge(context: Context, key: str) -> float | None:
     context.latest.refresh()
-    now, timings, subject = context.now(), context.settings.timings, f"job:{key}"
+    now, subject = context.now(), f"job:{key}"
     with context.database.read() as db:
         job = db.execute(select(jobs).where(jobs.c.key == key)).first()
-        members = members_of(context, db, job) if job else []
-        longest_pause_s = _longest_pause(db, job, now) if job else 0
-    ranks = tuple(member.rank for member in members)
-    judgement = judge_job(f"job {job.name}", ranks, timings) if job else None
-    with context.database.write() as db:
-        if job is None or judgement is None:
-            incident = lifecycle.open_incident(db, subject)
-            return now + _AGAIN_S if incident and not _wind_up(context, db, incident, ranks) else None
-        decision = paging.decide(judgement, ranks, longest_pause_s, timings)
-        incident_id = lifecycle.report(context, db, subject, _situation(job, ranks, judgement, decision, now))
-        if judgement.verdict != "idle":
-            request_automatically(context, db, incident_id, job.id, members)
-    return now + _AGAIN_S
+        view = view_of(context, db, job) if job else None
+        before = lifecycle.open_incident(db, subject)
+    judgement = _judgement(view, before) if view else None
+    again_at = now + _AGAIN_S + min(len(view.ranks) if view else 0, 3000) / _RANKS_PER_EXTRA_S
+    meant = view and judgement and judgement.verdict != "faulted" and view.book.meant_to_wait(view.facts)
+    if before is None and (judgement is None or meant):
+        return None
+    with lifecycle.writing(context) as db:
+        incident = lifecycle.open_incident(db, subject)
+        if incident is None and before is not None:
+            return again_at  # an operator has just closed it, so the view is out of date
+        if incident and meant:
+            lifecycle.resolve(context, db, incident, "meant-to-wait")
+            return None
+        if view is None or judgement is None:
+            over = incident is None or job_endings.wind_up(context, db, incident, view.ranks if view else ())
+            return None if over else again_at
+        urgent = (
+            judgement.verdict in ("stuck", "faulted") and incident and incident.verdict != judgement.verdict
+        )
+        if incident and not urgent and job_endings.is_thawing(db, incident, view.ranks, now):
+            return again_at
+        situation = _situation(db, view, judgement, incident, now)
+        incident_id = lifecycle.report(context, db, subject, incident, situation)
+        # A checkpoint explains the standstill, and an attach would only lengthen it.
+        explained = judgement.verdict == "idle" or situation.paging.held == paging.CHECKPOINT
+        if not explained and view.handling.effects.capture is not False:
+            request_automatically(context, db, incident_id, view.job.id, view.members, view.counts)
+    return again_at
+
+
+def _judgement(view: JobView, incident: Row | None) -> JobJudgement | None:
+    timings = view.handling.timings
+    if incident is not None and incident.calm_since is None:
+        # A rule that raises a threshold does not end a standstill.
+        name = "idle_after_s" if incident.verdict == "idle" else "suspect_after_s"
+        timings = replace(timings, **{name: min(getattr(timings, name), incident.still_s)})
+    return judge_job(f"job {view.job.name}", view.ranks, timings, view.counts)
 
 
 def _situation(
-    job: Row, ranks: tuple[Rank, ...], judgement: JobJudgement, decision: paging.Paging, now: float
-) -> lifecycle.Situation:
+    db: Connection, view: JobView, judgement: JobJudgement, known: Row | None, now: float
+) -> Situation:
+    ranks = view.ranks
     index = 0 if len(ranks) == 1 else judgement.suspect
     odd = None if index is None else ranks[index]
-    return lifecycle.Situation(
+    node, nodes = odd.node if odd else judgement.suspect_node, view.facts.nodes
+    heavy_io_at = now if paging.has_heavy_io(ranks) else known and known.heavy_io_at
+    past = paging.Past(_longest_pause(db, view.job, now), heavy_io_at and now - heavy_io_at)
+    decision = paging.decide(judgement, ranks, past, view.handling.timings)
+    since = now - judgement.still_s
+    return Situation(
         kind="job",
-        origin=job.origin,
+        origin=view.job.origin,
         verdict=judgement.verdict,
         summary=judgement.summary,
         evidence=judgement.evidence,
-        since=now - judgement.still_s,
+        since=since,
         paging=decision,
+        handling=view.handling,
+        silence=view.book.silence(view.facts, node),
+        folded_into=_cause(db, [odd] if odd else list(ranks), since),
         gpu_count=sum({(rank.node, rank.gpu): rank.gpu_count for rank in ranks}.values()),
-        job=job,
-        node=odd.node if odd else None,
+        job=view.job,
+        node=node,
         gpu=odd.gpu if odd else None,
         suspect=None if odd is None else _suspect(odd),
         capture_id=int(judgement.capture) if judgement.capture else None,
         ranks=ranks,
+        notes={
+            "still_s": judgement.still_s,
+            "heavy_io_at": heavy_io_at,
+            "by_design": decision.held == paging.SERVICE,
+            "charged_node": node or (next(iter(nodes)) if len(nodes) == 1 else None),
+        },
     )
 
 
@@ -72,41 +114,25 @@ def _suspect(rank: Rank) -> SuspectRank:
     )
 
 
-def _wind_up(context: Context, db: Connection, incident: Row, ranks: Sequence[Rank]) -> bool:
-    """Resolves only on evidence: a node that has fallen silent proves nothing."""
-    live = [rank for rank in ranks if rank.state != "exited"]
-    states = {rank.state for rank in live}
-    resolution: lifecycle.Resolution
-    if not live:
-        resolution = "ended-while-stalled"
-        if incident.paged_at is None and not incident.held and _ended_so_before(db, incident, context.now()):
-            lifecycle.log(db, incident.id, context.now(), "repeated", "This workload has ended so before.")
-            lifecycle.page(context, db, incident.id)
-    elif any(rank.capture and rank.state == "working" for rank in live):
-        resolution = "cleared"
-    elif "working" in states and not states & {"silent", "lost"}:
-        resolution = "went-on"
-    elif states <= {"idle", "stalled"}:
-        resolution = "stopped"
-    elif all(rank.state == "silent" and rank.still_s > _GIVE_UP_S for rank in live):
-        resolution = "unseen"
-    else:
-        return False
-    lifecycle.resolve(context, db, incident, resolution)
-    return True
+def _cause(db: Connection, ranks: list[Rank], since: float) -> int | None:
+    """The incident of a node or a GPU that failed under one of these ranks, as the job came to a halt."""
+    silent = {rank.node for rank in ranks if rank.state == "silent" and rank.last_state != "stalled"}
+    hurt = {rank.gpu for rank in ranks if rank.fault or rank.state in ("lost", "unknown")} - {None}
+    dead = {rank.node for rank in ranks if rank.fault and rank.gpu is None}
+    if not (silent or hurt or dead):
+        return None
+    c = incidents.c
+    query = select(c.id, c.kind, c.verdict, c.node, c.gpu).where(
+        c.resolved_at.is_(None), c.calm_since.is_(None)
+    )
+    for row in db.execute(query.where(c.since > since - _CAUSE_WITHIN_S).order_by(c.id)):
+        broken = row.kind == "gpu" and is_severe(row.verdict) and (row.gpu in hurt or row.node in dead)
+        if broken or (row.kind == "node" and row.node in silent):
+            return int(row.id)
+    return None
 
 
 def _longest_pause(db: Connection, job: Row, now: float) -> float:
     c = incidents.c
     same = c.workload == job.workload if job.workload else c.job_id == job.id
-    query = select(func.max(c.resolved_at - c.since))
-    return db.scalar(query.where(same, c.resolution == "went-on", c.resolved_at > now - _MEMORY_S)) or 0
-
-
-def _ended_so_before(db: Connection, incident: Row, now: float) -> bool:
-    """A kernel that was never seen working may be a persistent one, and those always end so."""
-    c = incidents.c
-    if incident.workload is None or not any(r.process.seen_working for r in lifecycle.ranks_of(incident)):
-        return False
-    earlier = select(c.id).where(c.workload == incident.workload, c.resolution == "ended-while-stalled")
-    return db.execute(earlier.where(c.resolved_at > now - _REPEATS_WITHIN_S)).first() is not None
+    return db.scalar(select(func.max(c.pause_s)).where(same, c.updated_at > now - _MEMORY_S)) or 0

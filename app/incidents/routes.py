@@ -1,12 +1,19 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query
+from fastapi.responses import StreamingResponse
 
 from wavewatch.app.access.callers import Viewer
 from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Listing, Number, NumberFilter, Paged
-from wavewatch.app.incidents import service
+from wavewatch.app.incidents import service, stream
 from wavewatch.app.incidents.schemas import Incident, IncidentDetail
 
 router = APIRouter(tags=["incidents"])
+
+
+class _EventStream(StreamingResponse):
+    media_type = "text/event-stream"
 
 
 @router.get("/incidents")
@@ -21,6 +28,26 @@ def list_incidents(
 ) -> Listing[Incident]:
     """Newest first."""
     return service.list_incidents(context, window, state, job_id, node, gpu)
+
+
+@router.get("/incidents/stream", response_class=_EventStream)
+def stream_changes(
+    context: Current,
+    _: Viewer,
+    after: NumberFilter = None,
+    incident_id: NumberFilter = None,
+    wait_s: Annotated[float, Query(ge=0, le=3600)] = 60,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**63)] = None,
+) -> _EventStream:
+    """Each timeline entry, with its incident as it is now. Resumes after `Last-Event-ID` or `after`.
+
+    With neither, it starts now. It ends after `wait_s`, and the client connects again.
+    """
+    start = next((each for each in (last_event_id, after) if each is not None), None)
+    changes = stream.changes(
+        context, stream.newest_change(context) if start is None else start, incident_id, wait_s
+    )
+    return _EventStream(changes, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
 
 @router.get("/incidents/{incident_id}")

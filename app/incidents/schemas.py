@@ -6,6 +6,7 @@ import msgspec
 
 from wavewatch.app.core.schema import Row
 from wavewatch.model.common import Origin, Severity, record
+from wavewatch.model.host import HostContext
 from wavewatch.model.jobs import Rank
 
 
@@ -22,9 +23,9 @@ class SuspectRank:
 class Incident:
     id: int
     state: Literal["open", "resolved"]
-    kind: str  # job, gpu or node
+    kind: str  # job, gpu, node, fleet (nodes that fell silent together) or pool
     verdict: str
-    severity: Severity  # critical once it has paged
+    severity: Severity  # critical once it has paged, unless a rule says otherwise
     summary: str
     evidence: tuple[str, ...]
     origin: Origin
@@ -44,6 +45,11 @@ class Incident:
     paged_at: float | None
     resolved_at: float | None
     resolution: str | None
+    folded_into: int | None = None  # the incident of its cause, which pages for both
+    acknowledged_at: float | None = None
+    acknowledged_by: str | None = None
+    escalated_at: float | None = None
+    calm_since: float | None = None  # it is well for now, and stays open because it has come back before
 
 
 @record
@@ -57,31 +63,25 @@ class LogEntry:
 class IncidentDetail(Incident):
     ranks: tuple[Rank, ...]
     timeline: tuple[LogEntry, ...]
+    host: HostContext | None = None  # the suspect's Python stack, and the job's communicators
+    folded: tuple[int, ...] = ()  # the incidents that have this one as their cause
 
 
 _PLAIN = (
-    *(
-        "id",
-        "kind",
-        "verdict",
-        "summary",
-        "origin",
-        "job_id",
-        "job_name",
-        "user",
-        "node",
-        "gpu",
-        "capture_id",
-    ),
-    *("held", "gpu_count", "since", "opened_at", "updated_at", "paged_at", "resolved_at", "resolution"),
+    *("id", "kind", "verdict", "severity", "summary", "origin", "job_id", "job_name", "user", "node", "gpu"),
+    *("capture_id", "held", "gpu_count", "since", "opened_at", "updated_at", "paged_at", "resolved_at"),
+    *("resolution", "folded_into", "acknowledged_at", "acknowledged_by", "escalated_at", "calm_since"),
 )
+
+
+def lost_s(row: Row, now: float) -> float:
+    return float(max((row.calm_since or row.resolved_at or now) - row.since - row.moving_s, 0))
 
 
 def incident_fields(row: Row, now: float) -> dict[str, Any]:
     return {name: row._mapping[name] for name in _PLAIN} | {
         "state": "open" if row.resolved_at is None else "resolved",
-        "severity": "warning" if row.paged_at is None else "critical",
         "evidence": msgspec.json.decode(row.evidence, type=tuple[str, ...]),
         "suspect": msgspec.json.decode(row.suspect, type=SuspectRank | None),
-        "gpu_hours_lost": round(row.gpu_count * max((row.resolved_at or now) - row.since, 0) / 3600, 4),
+        "gpu_hours_lost": round(row.gpu_count * lost_s(row, now) / 3600, 4),
     }

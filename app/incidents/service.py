@@ -4,12 +4,14 @@ from typing import Literal
 
 from sqlalchemy import select
 
+from wavewatch.app.captures.host import host_of_incident
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotFound
 from wavewatch.app.core.listing import Listing, Window, matching, page
 from wavewatch.app.incidents.lifecycle import ranks_of
-from wavewatch.app.incidents.schemas import Incident, IncidentDetail, LogEntry, incident_fields
+from wavewatch.app.incidents.schemas import Incident, IncidentDetail, LogEntry, SuspectRank, incident_fields
 from wavewatch.app.incidents.tables import incident_log, incidents
+from wavewatch.model.jobs import Rank
 
 State = Literal["open", "resolved"]
 
@@ -32,13 +34,21 @@ def list_incidents(
 
 
 def get_incident(context: Context, incident_id: int) -> IncidentDetail:
-    log = incident_log.c
+    c, log = incidents.c, incident_log.c
     with context.database.read() as db:
         row = db.execute(select(incidents).where(incidents.c.id == incident_id)).first()
+        if row is None:
+            raise NotFound(f"there is no incident {incident_id}")
         entries = db.execute(
             select(log.at, log.kind, log.text).where(log.incident_id == incident_id).order_by(log.id)
         )
         timeline = tuple(LogEntry(**entry._mapping) for entry in entries)
-    if row is None:
-        raise NotFound(f"there is no incident {incident_id}")
-    return IncidentDetail(**incident_fields(row, context.now()), ranks=ranks_of(row), timeline=timeline)
+        fields, ranks = incident_fields(row, context.now()), ranks_of(row)
+        host = host_of_incident(db, incident_id, _capture_of(fields["suspect"], ranks))
+        folded = db.scalars(select(c.id).where(c.folded_into == incident_id).order_by(c.id))
+        return IncidentDetail(**fields, ranks=ranks, timeline=timeline, host=host, folded=tuple(folded))
+
+
+def _capture_of(suspect: SuspectRank | None, ranks: tuple[Rank, ...]) -> int | None:
+    its = (each for each in ranks if suspect and (each.node, each.process.pid) == (suspect.node, suspect.pid))
+    return next((int(each.capture.id) for each in its if each.capture), None)

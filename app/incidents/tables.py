@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Double, ForeignKey, Integer, LargeBinary, Table
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, LargeBinary, Table
 
 from wavewatch.app.core.schema import Id, Words, metadata, serial
 
@@ -9,7 +9,7 @@ incidents = Table(
     serial(),
     Column("subject", Words, nullable=False, index=True),
     Column("open_subject", Words, unique=True),  # the subject while it is open: one at a time
-    Column("kind", Words, nullable=False),  # job, gpu or node
+    Column("kind", Words, nullable=False),  # job, gpu, node, fleet or pool
     Column("origin", Words, nullable=False),
     Column("verdict", Words, nullable=False),
     Column("summary", Words, nullable=False),
@@ -22,6 +22,21 @@ incidents = Table(
     Column("gpu_count", Integer, nullable=False),
     Column("capture_id", Id),
     Column("held", Words),
+    Column("severity", Words, nullable=False, server_default="warning"),
+    Column("folded_into", Id, index=True),
+    Column("acknowledged_at", Double),
+    Column("acknowledged_by", Words),
+    Column("escalated_at", Double),
+    Column("came_back", Boolean),  # it opened soon after the subject's last one resolved
+    Column("calm_since", Double),  # such a one is well for now
+    Column("moving_s", Double, nullable=False, server_default="0"),  # its earlier calm spells together
+    # What the judge of a job remembers.
+    Column("still_s", Double),
+    Column("pause_s", Double),  # the longest standstill after which the job went on
+    Column("thawing_since", Double),
+    Column("heavy_io_at", Double),
+    Column("by_design", Boolean),  # a service that waits loses no GPU-hours
+    Column("charged_node", Words),  # the suspect's, or the job's only one
     Column("since", Double, nullable=False),
     Column("opened_at", Double, nullable=False),
     Column("updated_at", Double, nullable=False),

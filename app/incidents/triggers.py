@@ -28,7 +28,9 @@ def is_ailing(reading: GpuReading, timings: Timings) -> bool:
     return ownerless or reading.activity in ("lost", "unresponsive")
 
 
-def concerns_in(node_id: int, message: PulseMessage, timings: Timings) -> Concerns:
+def concerns_in(
+    node_id: int, message: PulseMessage, timings: Timings, services_too: bool = False
+) -> Concerns:
     pulse, stalled, idle = message.pulse, {}, set()
     for reading in pulse.gpus:
         for use in reading.uses:
@@ -40,7 +42,12 @@ def concerns_in(node_id: int, message: PulseMessage, timings: Timings) -> Concer
         job_key(node_id, message, process)
         for process in (pulse.processes if stalled or idle else ())
         if process.pid in stalled
-        or (process.pid in idle and process.job and process.seen_working and process.profile == "batch")
+        or (
+            process.pid in idle
+            and process.job
+            and process.seen_working
+            and (services_too or process.profile == "batch")
+        )
     }
     ailing = any(is_ailing(reading, timings) for reading in pulse.gpus)
     new = any(seconds < timings.suspect_after_s + pulse.interval_s for seconds in stalled.values())

@@ -17,8 +17,11 @@ def process_key(boot: str, process: Process) -> str:
 
 def job_key(node_id: int, message: PulseMessage, process: Process) -> str:
     """A process in no job is a job of its own. Simulated ranks never join a real job."""
-    identity = process.job or f"{node_id}/{process_key(message.boot, process)}"
-    return hashlib.sha256(f"{message.origin}/{identity}".encode()).hexdigest()[:32]
+    return key_of_job(message.origin, process.job or f"{node_id}/{process_key(message.boot, process)}")
+
+
+def key_of_job(origin: str, identity: str) -> str:
+    return hashlib.sha256(f"{origin}/{identity}".encode()).hexdigest()[:32]
 
 
 def update_membership(db: Connection, node_id: int, message: PulseMessage, at: float) -> None:

@@ -16,6 +16,7 @@ nodes = Table(
     # Saved when a node falls silent, since its rows in `pulses` expire.
     Column("last_pulse", LargeBinary),
     Column("last_pulse_at", Double),
+    Column("retired_at", Double),  # cleared when it sends again
 )
 
 gpus = Table(

@@ -63,6 +63,20 @@ def upgrade() -> None:
         sa.Column("gpu_count", sa.Integer(), nullable=False),
         sa.Column("capture_id", ID),
         sa.Column("held", sa.Text()),
+        sa.Column("severity", sa.Text(), server_default="warning", nullable=False),
+        sa.Column("folded_into", ID),
+        sa.Column("acknowledged_at", sa.Double()),
+        sa.Column("acknowledged_by", sa.Text()),
+        sa.Column("escalated_at", sa.Double()),
+        sa.Column("came_back", sa.Boolean()),
+        sa.Column("calm_since", sa.Double()),
+        sa.Column("moving_s", sa.Double(), server_default="0", nullable=False),
+        sa.Column("still_s", sa.Double()),
+        sa.Column("pause_s", sa.Double()),
+        sa.Column("thawing_since", sa.Double()),
+        sa.Column("heavy_io_at", sa.Double()),
+        sa.Column("by_design", sa.Boolean()),
+        sa.Column("charged_node", sa.Text()),
         sa.Column("since", sa.Double(), nullable=False),
         sa.Column("opened_at", sa.Double(), nullable=False),
         sa.Column("updated_at", sa.Double(), nullable=False),
@@ -76,6 +90,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("open_subject", name=op.f("uq_incidents_open_subject")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_incidents_folded_into"), "incidents", ["folded_into"])
     op.create_index(op.f("ix_incidents_job_id"), "incidents", ["job_id"])
     op.create_index(op.f("ix_incidents_node"), "incidents", ["node"])
     op.create_index(op.f("ix_incidents_resolved_at"), "incidents", ["resolved_at"])
@@ -107,6 +122,7 @@ def upgrade() -> None:
         sa.Column("inventory", sa.LargeBinary()),
         sa.Column("last_pulse", sa.LargeBinary()),
         sa.Column("last_pulse_at", sa.Double()),
+        sa.Column("retired_at", sa.Double()),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
         sa.UniqueConstraint("name", name=op.f("uq_nodes_name")),
     )
@@ -117,6 +133,24 @@ def upgrade() -> None:
         sa.Column("pulses", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_pulse_batches")),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "rules",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("definition", sa.LargeBinary(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rules")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "rules_file",
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("read_at", sa.Double(), nullable=False),
+        sa.Column("error", sa.Text()),
+        sa.PrimaryKeyConstraint("path", name=op.f("pk_rules_file")),
     )
     op.create_table(
         "samples",
@@ -131,12 +165,34 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "silences",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("covers", sa.LargeBinary(), nullable=False),
+        sa.Column("comment", sa.Text(), nullable=False),
+        sa.Column("starts_at", sa.Double(), nullable=False),
+        sa.Column("ends_at", sa.Double(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_silences")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_silences_ends_at"), "silences", ["ends_at"])
+    op.create_table(
+        "watch",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_watch")),
+    )
+    op.create_table(
         "work",
         sa.Column("id", ID, nullable=False),
         sa.Column("task", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=False),
         sa.Column("leased_until", sa.Double(), nullable=False),
+        sa.Column("holder", sa.BigInteger()),
         sa.Column("requests", sa.Integer(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_work")),
@@ -146,13 +202,14 @@ def upgrade() -> None:
     op.create_table(
         "alerts",
         sa.Column("incident_id", ID, nullable=False),
+        sa.Column("severity", sa.Text(), nullable=False),
         sa.Column("labels", sa.LargeBinary(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=False),
         sa.Column("ended_at", sa.Double()),
         sa.ForeignKeyConstraint(
             ["incident_id"], ["incidents.id"], name=op.f("fk_alerts_incident_id"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("incident_id", name=op.f("pk_alerts")),
+        sa.PrimaryKeyConstraint("incident_id", "severity", name=op.f("pk_alerts")),
     )
     op.create_table(
         "captures",
@@ -179,6 +236,9 @@ def upgrade() -> None:
         sa.Column("kernel", sa.Text()),
         sa.Column("diagnosis", sa.LargeBinary()),
         sa.Column("findings", sa.LargeBinary()),
+        sa.Column("host", sa.LargeBinary()),
+        sa.Column("python_place", sa.Text()),
+        sa.Column("has_counts", sa.Boolean()),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_captures_node_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_captures")),
         sa.UniqueConstraint("key", name=op.f("uq_captures_key")),
@@ -216,6 +276,7 @@ def upgrade() -> None:
         sa.Column("message_id", sa.Text(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("boot", sa.Text()),
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("severity", sa.Text(), nullable=False),
         sa.Column("pci_address", sa.Text()),

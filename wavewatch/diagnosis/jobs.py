@@ -1,135 +1,100 @@
 """Judges a job from its ranks: does it stand still, and which rank holds it up?"""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from wavewatch.diagnosis import job_sentences as words
+from wavewatch.diagnosis.communicators import Comparison
+from wavewatch.diagnosis.odd_rank import find_odd_ranks, verdict_of
 from wavewatch.diagnosis.timings import Timings
-from wavewatch.diagnosis.wording import capitalised, count, duration
-from wavewatch.model.jobs import JobJudgement, JobVerdict, Rank
+from wavewatch.model.jobs import JobJudgement, JobVerdict, Rank, RankCapture
 
 _CAPTURED: tuple[JobVerdict, ...] = ("faulted", "stuck", "waiting", "polling")
-_LAG_S = 20  # a capture's age is measured now, and a stall's at the last pulse
-_PHRASES = {
-    "faulted": "has faulted, and has stood still for {}",
-    "stuck": "has been stuck for {}",
-    "waiting": "has been waiting for {}",
-    "polling": "has been polling for {}",
-    "suspected": "has stood still for {}",
-    "idle": "has held its memory on idle GPUs for {}",
-}
+_LAG_S = 20  # a stall is not counted while the driver gives no reading
+_SAMPLE_THAT_CLEARS = 3
 
 
-def settle(rank: Rank, timings: Timings) -> Rank:
-    """Drops a capture from before the present standstill, and lets one that showed work excuse a stall."""
-    capture = rank.capture
-    if capture is None:
+def settle(ranks: Sequence[Rank], timings: Timings) -> list[Rank]:
+    """Drops captures from before the present standstill, and lets those that showed work excuse a stall.
+
+    A large job is captured by sample, so a sample in which every rank works speaks for the rest.
+    """
+    current = [rank if _capture_is_current(rank) else replace(rank, capture=None) for rank in ranks]
+    shown = [r.capture for r in current if r.state == "stalled" and r.capture and r.capture.verdict]
+    unanimous = len(shown) >= _SAMPLE_THAT_CLEARS and all(_shows_work(capture) for capture in shown)
+    for_all = min(shown, key=lambda capture: capture.age_s) if unanimous else None
+    return [_excused(rank, for_all or rank.capture, timings) for rank in current]
+
+
+def _capture_is_current(rank: Rank) -> bool:
+    if rank.capture is None:
+        return True
+    if rank.state == "silent":
+        return rank.last_state in ("stalled", "idle") and rank.capture.verdict not in ("working", "clear")
+    lag_s = _LAG_S * (rank.still_s > _LAG_S)
+    return rank.state in ("stalled", "idle") and rank.capture.age_s <= rank.still_s + rank.age_s + lag_s
+
+
+def _shows_work(capture: RankCapture) -> bool:
+    return capture.verdict in ("working", "clear")
+
+
+def _excused(rank: Rank, capture: RankCapture | None, timings: Timings) -> Rank:
+    if rank.state != "stalled" or capture is None or not _shows_work(capture):
         return rank
-    if rank.state == "stalled" and capture.verdict in ("working", "clear") and capture.age_s <= rank.still_s:
-        if capture.age_s < timings.quiet_s:
-            return replace(rank, state="working", still_s=0, evidence=capture.summary)
-        return replace(rank, still_s=capture.age_s - timings.quiet_s, capture=None)
-    if rank.state in ("stalled", "idle") and capture.age_s <= rank.still_s + _LAG_S * (rank.still_s > _LAG_S):
-        return rank
-    return replace(rank, capture=None)
+    if capture.age_s > rank.still_s + rank.age_s:
+        return replace(rank, capture=None)  # the stall began after it
+    if capture.age_s < timings.quiet_s:
+        return replace(rank, state="working", still_s=0, evidence=capture.summary, load=())
+    return replace(rank, still_s=capture.age_s - timings.quiet_s, capture=None)
 
 
-def judge_job(name: str, ranks: Sequence[Rank], timings: Timings) -> JobJudgement | None:
+def judge_job(
+    name: str, ranks: Sequence[Rank], timings: Timings, counts: Comparison | None = None
+) -> JobJudgement | None:
     """None while the job goes on. The ranks have been through `settle`."""
     stalled = [rank for rank in ranks if rank.state == "stalled"]
     still_s = max((rank.still_s for rank in stalled), default=0)
-    verdicts = {rank.capture.verdict for rank in stalled if rank.capture}
+    verdicts = {verdict_of(rank) for rank in stalled}
     if not stalled or (still_s < timings.suspect_after_s and not verdicts & {"stuck", "faulted"}):
         return _judge_idle(name, ranks, timings)
     verdict: JobVerdict = next((each for each in _CAPTURED if each in verdicts), "suspected")
-    suspect = _find_suspect(ranks)
-    quoted = [rank for rank in stalled if rank.capture and rank.capture.verdict == verdict]
+    counts = counts or Comparison()
+    finding = find_odd_ranks(ranks, counts, timings)
+    suspect, nodes = finding.suspect, {ranks[index].node for index in finding.odd}
+    node = nodes.pop() if finding.sure and len(nodes) == 1 else None
+    quoted = [rank for rank in stalled if verdict_of(rank) == verdict]
     witness = ranks[suspect] if suspect is not None and ranks[suspect] in quoted else next(iter(quoted), None)
-    sentences = [f"{capitalised(name)} {_PHRASES[verdict].format(duration(still_s))}."]
-    if suspect is not None and ranks[suspect] is not witness:
-        sentences.append(_blame(ranks[suspect], [rank for rank in stalled if rank is not ranks[suspect]]))
-    if witness and witness.capture:
-        summary = witness.capture.summary
-        sentences.append(f"On {witness.label}, {summary[:1].lower()}{summary[1:]}")
-    elif suspect is None:
-        sentences.append(_nobody(ranks, stalled))
+    sentences = [words.opening(name, verdict, still_s)]
+    if suspect is None:
+        if witness is None or (len(ranks) > 1 and (verdict == "waiting" or node)):
+            sentences.append(words.nobody(ranks, finding, node))
+    elif ranks[suspect] is not witness or verdict == "waiting":
+        sentences.append(words.blame(ranks, suspect, finding.odd[suspect], counts))
+    if witness and witness.capture and (verdict != "waiting" or len(ranks) == 1):
+        sentences.append(words.quotation(witness, witness.capture.summary))
     return JobJudgement(
         verdict=verdict,
         still_s=still_s,
         summary=" ".join(sentences),
-        evidence=_evidence(ranks, stalled),
+        evidence=words.evidence(ranks, finding, counts),
         suspect=suspect,
+        suspect_node=node,
         capture=witness.capture.id if witness and witness.capture else None,
     )
 
 
 def _judge_idle(name: str, ranks: Sequence[Rank], timings: Timings) -> JobJudgement | None:
     live = [rank for rank in ranks if rank.state != "exited"]
-    if len(live) < 2 or not all(rank.state == "idle" and rank.holds_memory for rank in live):
+    # A pulse or two that go missing do not end an idle spell.
+    heard = [rank for rank in live if (rank.state, rank.last_state) != ("silent", "idle")]
+    if len(live) < 2 or not heard or not all(rank.state == "idle" and rank.holds_memory for rank in heard):
         return None
-    still_s = min(rank.still_s for rank in live)
+    still_s = min(rank.still_s for rank in heard)
     was_working = any(rank.process.seen_working for rank in live)
     if still_s < timings.idle_after_s or not was_working or live[0].process.profile == "service":
         return None
-    summary = f"{capitalised(name)} {_PHRASES['idle'].format(duration(still_s))}."
+    summary = words.opening(name, "idle", still_s)
     summary += f" All {len(live):,} ranks wait on the host: look at storage, the network and the data loader."
     evidence = ("the job was working, and now no rank runs a kernel",)
     return JobJudgement(verdict="idle", still_s=still_s, summary=summary, evidence=evidence)
-
-
-def _verdict_of(rank: Rank) -> str | None:
-    return rank.capture.verdict if rank.capture else None
-
-
-def _find_suspect(ranks: Sequence[Rank]) -> int | None:
-    """The first kind of evidence that fits any rank decides. If it fits several, nobody is named."""
-    some_wait = any(_verdict_of(rank) == "waiting" for rank in ranks)
-    tests: tuple[Callable[[Rank], bool], ...] = (
-        lambda rank: rank.state == "lost" or _verdict_of(rank) == "faulted",
-        lambda rank: _verdict_of(rank) == "stuck",
-        lambda rank: rank.state in ("silent", "exited"),
-        lambda rank: rank.state != "stalled" or (some_wait and _verdict_of(rank) == "polling"),
-    )
-    for test in tests:
-        if fitting := [index for index, rank in enumerate(ranks) if test(rank)]:
-            return fitting[0] if len(fitting) == 1 and ranks[fitting[0]].state != "unknown" else None
-    return None
-
-
-def _blame(suspect: Rank, victims: list[Rank]) -> str:
-    kernels = Counter(r.capture.kernel for r in victims if r.capture and r.capture.verdict == "waiting")
-    kernel = kernels.most_common(1)[0][0] if kernels else None
-    one = len(victims) == 1
-    doing = f"wait{'s' * one} in {kernel}" if kernel else f"spin{'s' * one} on the GPU"
-    state = {
-        "lost": "has lost its GPU",
-        "silent": f"has been silent for {duration(suspect.still_s)}",
-        "exited": "has exited",
-        "idle": "is not in it: it runs no kernel" if kernel else "runs no kernel",
-        "working": "is not in it: it still works" if kernel else "still works",
-    }.get(suspect.state, "is in another kernel")
-    return f"{count(len(victims), 'rank')} {doing}; {suspect.label} {state}."
-
-
-def _nobody(ranks: Sequence[Rank], stalled: list[Rank]) -> str:
-    if len(ranks) == 1:
-        return f"The GPU of {stalled[0].label} is busy, and does next to no work."
-    return f"{len(stalled):,} of {len(ranks):,} ranks spin on the GPU, and no single rank stands out."
-
-
-def _evidence(ranks: Sequence[Rank], stalled: list[Rank]) -> tuple[str, ...]:
-    lines = [f"{stalled[0].label}: {stalled[0].evidence}"] if stalled[0].evidence else []
-    if len(ranks) > 1:
-        lines.append(
-            ", ".join(f"{n:,} {state}" for state, n in Counter(r.state for r in ranks).most_common())
-        )
-    unseen = max(rank.process.world_size or 0 for rank in ranks) - len(ranks)
-    if unseen > 0:
-        lines.append(f"{count(unseen, 'more rank')} of the job cannot be seen on any node's GPUs")
-    failed = [rank for rank in ranks if rank.capture and rank.capture.verdict is None]
-    lines += [
-        f"the capture of {rank.label} failed: {rank.capture.summary}" for rank in failed[:5] if rank.capture
-    ]
-    if not any(_verdict_of(rank) for rank in ranks):
-        lines.append("this rests on counters alone; a capture would show the waves")
-    return tuple(lines)

@@ -12,3 +12,4 @@ class Timings:
     idle_page_after_s: float = 900
     checkpoint_hold_s: float = 1800
     quiet_s: float = 1800  # after a capture has cleared a stall, the same stall raises nothing for this long
+    calm_s: float = 300  # what comes back this soon stays open until it has been well for this long

@@ -17,6 +17,7 @@ class RankCapture:
     verdict: Verdict | None  # None: the capture failed
     summary: str
     kernel: str | None = None
+    python_place: str | None = None  # where its main thread is
 
 
 @record
@@ -32,6 +33,11 @@ class Rank:
     evidence: str | None = None
     footprint: str | None = None  # what its resident kernel takes of the chip; alike for ranks in one kernel
     capture: RankCapture | None = None  # the latest
+    age_s: float = 0  # of the pulse that this rests on
+    last_state: RankState | None = None  # of a silent rank, before it fell silent
+    gpu_model: str | None = None
+    load: tuple[float, ...] = ()  # the footprint in numbers
+    fault: str | None = None  # what the driver reported of it, as the job came to a halt
 
     @property
     def label(self) -> str:
@@ -48,3 +54,4 @@ class JobJudgement:
     evidence: tuple[str, ...]
     suspect: int | None = None  # an index into the ranks
     capture: str | None = None  # the one that the summary quotes
+    suspect_node: str | None = None  # also where several ranks fit, and all are on one node

@@ -1,0 +1,1 @@
+"""Puts a node in maintenance, or retires it."""

@@ -1,0 +1,1 @@
+"""The GPU-hours that jobs have lost by standing still."""

@@ -1,0 +1,1 @@
+"""Rules and silences: from the API, the pages, and a file."""

@@ -1,0 +1,61 @@
+"""Turns the text of the pages' forms into rules and silences, and back."""
+
+from collections.abc import Mapping
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Request
+from pydantic import ValidationError
+
+from wavewatch.app.core.errors import Invalid
+from wavewatch.app.rules.schemas import Match, NewRule, Strict, first_error
+
+_Model = TypeVar("_Model", bound=Strict)
+_SWITCH = {"yes": True, "no": False}
+
+
+async def _filled_in(request: Request) -> dict[str, str]:
+    async with request.form(max_files=0, max_fields=50) as form:
+        return {
+            name: value.strip() for name, value in form.items() if isinstance(value, str) and value.strip()
+        }
+
+
+Filled = Annotated[dict[str, str], Depends(_filled_in)]
+
+
+def read_form(model: type[_Model], form: Mapping[str, str]) -> _Model:
+    values = {name: _typed(name, text) for name, text in form.items() if name not in Match.model_fields}
+    if "match" in model.model_fields:
+        values["match"] = {
+            name: _typed(name, text) for name, text in form.items() if name in Match.model_fields
+        }
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        place, message = first_error(error)
+        raise Invalid(f"{place[-1]}: {message}" if place else message) from None
+
+
+def as_form(rule: NewRule) -> dict[str, str]:
+    form = {name: str(value) for name, value in rule.match if value is not None}
+    form |= {"name": rule.name, "labels": ", ".join(f"{k}={v}" for k, v in rule.match.labels.items())}
+    for name, value in rule.effects.items():
+        text = f"{value:.12g}" if isinstance(value, float) else str(value)
+        form[name] = ("yes" if value else "no") if isinstance(value, bool) else text
+    return form
+
+
+def _typed(name: str, text: str) -> object:
+    if name == "labels":
+        pairs = [part.partition("=") for part in text.split(",") if part.strip()]
+        if not all(sign for _, sign, _ in pairs):
+            raise Invalid("labels: write them as rack=r01, zone=east")
+        return {label.strip(): value.strip() for label, _, value in pairs}
+    if name == "capture":
+        return _SWITCH.get(text, text)
+    if not name.endswith(("_s", "_percent", "_id")):
+        return text
+    try:
+        return int(text) if name.endswith("_id") else float(text)
+    except ValueError:
+        raise Invalid(f"{name}: this is not a number") from None

@@ -1,0 +1,1 @@
+"""Acknowledging and escalating incidents, and saying that a job is meant to wait."""

@@ -1,0 +1,105 @@
+"""Puts a job's judgement into words."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from wavewatch.diagnosis.communicators import Comparison
+from wavewatch.diagnosis.odd_rank import Finding, Reason, unseen_count, verdict_of
+from wavewatch.diagnosis.wording import capitalised, count, duration
+from wavewatch.model.jobs import JobVerdict, Rank
+
+_PHRASES: dict[JobVerdict, str] = {
+    "faulted": "has faulted, and has stood still for {}",
+    "stuck": "has been stuck for {}",
+    "waiting": "has been waiting for {}",
+    "polling": "has been polling for {}",
+    "suspected": "has stood still for {}",
+    "idle": "has held its memory on idle GPUs for {}",
+}
+_OPERATION = re.compile(r"Kernel_(AllReduce|AllGather|ReduceScatter|Reduce|Broadcast|SendRecv|AllToAll)")
+_MOST_LISTED = 5
+
+
+def opening(name: str, verdict: JobVerdict, still_s: float) -> str:
+    return f"{capitalised(name)} {_PHRASES[verdict].format(duration(still_s))}."
+
+
+def quotation(rank: Rank, summary: str) -> str:
+    return f"On {rank.label}, {summary[:1].lower()}{summary[1:]}"
+
+
+def blame(ranks: Sequence[Rank], index: int, why: Reason, counts: Comparison) -> str:
+    suspect = ranks[index]
+    victims = [rank for rank in ranks if rank.state == "stalled" and rank is not suspect]
+    operation = _operation(victims, counts.behind.get(index))
+    not_in_it = "is not in it: it " if operation else ""
+    doing = {
+        "lost": "has lost its GPU",
+        "faulted": f"has faulted{f' ({suspect.fault})' if suspect.fault else ''}",
+        "stuck": "is stuck",
+        "silent": f"has been silent for {duration(suspect.still_s)}",
+        "exited": "has exited",
+        "dead": "no longer answers NCCL",
+        "idle": f"{not_in_it}runs no kernel",
+        "working": f"{not_in_it}still works",
+        "polling": f"{not_in_it}polls in another kernel",
+        "astray": "has launched another collective",
+        "footprint": "is in another kernel, to judge by its counters",
+    }[why]
+    if suspect.capture and suspect.capture.python_place:
+        doing += f", and its Python is in {suspect.capture.python_place}"
+    if not victims:
+        return f"{capitalised(suspect.label)} {doing}."
+    return f"{_crowd(len(victims), operation)}; {suspect.label} {doing}."
+
+
+def nobody(ranks: Sequence[Rank], finding: Finding, node: str | None) -> str:
+    stalled = [rank for rank in ranks if rank.state == "stalled"]
+    if len(ranks) == 1:
+        return f"The GPU of {stalled[0].label} is busy, and does next to no work."
+    crowd = _crowd(len(stalled), _operation(stalled, None))
+    if node:
+        return f"{crowd}; the {len(finding.odd):,} that stand out are all on {node}."
+    return f"{crowd}, and no single rank of the {len(ranks):,} stands out."
+
+
+def evidence(ranks: Sequence[Rank], finding: Finding, counts: Comparison) -> tuple[str, ...]:
+    first = next(rank for rank in ranks if rank.state == "stalled")
+    lines = [f"{first.label}: {first.evidence}"] if first.evidence else []
+    if len(ranks) > 1:
+        states = Counter(rank.state for rank in ranks).most_common()
+        lines.append(", ".join(f"{n:,} {state}" for state, n in states))
+    if finding.suspect is None and finding.odd and len(ranks) > 1:
+        listed = [f"{ranks[index].label}: {why}" for index, why in finding.odd.items()][:_MOST_LISTED]
+        lines.append(f"the evidence singles out no rank; among the odd ones are {'; '.join(listed)}")
+    lines += [
+        f"{r.label} takes {r.footprint}" for i, r in enumerate(ranks) if finding.odd.get(i) == "footprint"
+    ]
+    lines += [f"{rank.label}: {rank.fault}" for rank in ranks if rank.fault][:_MOST_LISTED]
+    lines += counts.evidence
+    if unseen := unseen_count(ranks):
+        lines.append(f"{count(unseen, 'more rank')} of the job cannot be seen on any node's GPUs")
+    failed = [(rank.label, rank.capture.summary) for rank in ranks if rank.capture and not verdict_of(rank)]
+    lines += [f"the capture of {label} failed: {why}" for label, why in failed[:_MOST_LISTED]]
+    captured = sum(verdict_of(rank) is not None for rank in ranks)
+    if not captured:
+        lines.append("this rests on counters alone; a capture would show the waves")
+    elif captured < len(ranks):
+        lines.append(f"captures show {captured:,} of {len(ranks):,} ranks; the rest are judged by counters")
+    return tuple(lines)
+
+
+def _crowd(size: int, operation: str | None) -> str:
+    ending = "s" * (size == 1)
+    doing = f"wait{ending} in {operation}" if operation else f"spin{ending} on the GPU"
+    return f"{count(size, 'rank')} {doing}"
+
+
+def _operation(victims: Sequence[Rank], launched: str | None) -> str | None:
+    """NCCL's counts name the operation more surely than a kernel's name does."""
+    kernels = {r.capture.kernel or "" for r in victims if r.capture and r.capture.verdict == "waiting"}
+    names = {found[1] if (found := _OPERATION.search(kernel)) else kernel for kernel in kernels}
+    if len(names) > 1:
+        return " or ".join(sorted(names)[:3])
+    return launched or next(iter(names), None)
