@@ -36,7 +36,7 @@ def look(*workgroups, cut=False, kernel="k(int)", placed=True):
             group = Workgroup(coordinate=(x, 0, 0) if placed else None, waves=tuple(waves))
             clusters.append(Cluster(coordinate=None, workgroups=(group,)))
     dispatches = (Dispatch(id="1", kernel=kernel, clusters=tuple(clusters)),) if clusters else ()
-    return Look(vendor="amd", dispatches=dispatches, places=tuple(PLACES.values()), cut=cut)
+    return Look(vendor="nvidia", dispatches=dispatches, places=tuple(PLACES.values()), cut=cut)
 
 
 def judge(*looks, **options):
