@@ -28,6 +28,7 @@ class Subject:
     node: str | None = None
     gpu: str | None = None
     resolution: str | None = None
+    escalated_at: float | None = None
 
 
 @record
@@ -47,7 +48,9 @@ class Message:
         about = self.incident
         if about is None:
             return "wavewatch: a test"
-        news = f"is resolved ({about.resolution})" if self.status == "resolved" else f"({about.verdict})"
+        news = f"{'is escalated ' if about.escalated_at else ''}({about.verdict})"
+        if self.status == "resolved":
+            news = f"is resolved ({about.resolution})"
         return marked(f"wavewatch: incident {about.id} {news}", about.origin)
 
 

@@ -31,10 +31,12 @@ deliveries = Table(
 )
 
 # An incident as Alertmanager knows it. The labels are its identity there, so they are fixed when it pages.
+# Routes go by severity, so an incident that escalates ends one alert and starts another.
 alerts = Table(
     "alerts",
     metadata,
     Column("incident_id", Id, ForeignKey("incidents.id", ondelete="CASCADE"), primary_key=True),
+    Column("severity", Words, primary_key=True),
     Column("labels", LargeBinary, nullable=False),  # JSON
     Column("started_at", Double, nullable=False),
     Column("ended_at", Double),

@@ -29,8 +29,9 @@ _ALERTS = select(
 
 
 def remember(db: Connection, now: float, firing: bool, incident: Incident) -> None:
+    active = (alerts.c.incident_id == incident.id, alerts.c.ended_at.is_(None))
+    db.execute(update(alerts).where(*active).values(ended_at=now))
     if not firing:
-        db.execute(update(alerts).where(alerts.c.incident_id == incident.id).values(ended_at=now))
         return
     labels = {
         "alertname": f"Wavewatch{incident.kind.capitalize()}Incident",
@@ -42,8 +43,9 @@ def remember(db: Connection, now: float, firing: bool, incident: Incident) -> No
         "node": incident.node,
     }
     known = msgspec.json.encode({name: value[:_LONGEST_LABEL] for name, value in labels.items() if value})
-    new = upsert(db, alerts).values(incident_id=incident.id, labels=known, started_at=now)
-    db.execute(new.on_conflict_do_update(index_elements=["incident_id"], set_={"ended_at": None}))
+    key = {"incident_id": incident.id, "severity": incident.severity}
+    new = upsert(db, alerts).values(**key, labels=known, started_at=now)
+    db.execute(new.on_conflict_do_update(index_elements=list(key), set_={"ended_at": None}))
 
 
 def current_alerts(db: Connection, now: float) -> list[Row]:
