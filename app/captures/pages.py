@@ -1,12 +1,13 @@
 """The list of captures, one capture, and the button that asks for one."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from wavewatch.app.access.callers import Operator, Viewer
 from wavewatch.app.captures import requests, service
 from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Number, Paged
 from wavewatch.app.core.rendering import Nav, redirect, render
+from wavewatch.app.waves.service import prepare
 
 router = APIRouter()
 NAV = (Nav("Captures", "/captures", 40),)
@@ -18,8 +19,12 @@ def captures_page(request: Request, context: Current, caller: Viewer, window: Pa
 
 
 @router.get("/captures/{capture_id}")
-def capture_page(request: Request, context: Current, caller: Viewer, capture_id: Number) -> Response:
-    return render(request, caller, "captures/capture.html", capture=service.get_capture(context, capture_id))
+def capture_page(
+    request: Request, context: Current, caller: Viewer, capture_id: Number, later: BackgroundTasks
+) -> Response:
+    capture = service.get_capture(context, capture_id)
+    later.add_task(prepare, context, capture)
+    return render(request, caller, "captures/capture.html", capture=capture)
 
 
 @router.post("/nodes/{name}/processes/{pid}/captures")

@@ -1,6 +1,6 @@
 """Which nodes can detect a hang, which can capture one, and why the others cannot."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.listing import Window
@@ -10,48 +10,52 @@ from wavewatch.model.topology import Capability
 
 _SILENT = Capability(name="", available=False, detail="the node is silent", remedy="Start its agent.")
 _MOST_GAPS, _NODES_OF_A_GAP = 20, 12
-_Row = tuple[Sighted, Capability, Capability]
 
 
 def coverage(context: Context, window: Window) -> Coverage:
     fleet = snapshot(context)
-    rows: list[_Row] = [
-        (each, _SILENT, _SILENT)
-        if "silent" in each.states
-        else (each, each.node.detection, each.node.capture)
-        for each in fleet.nodes
-    ]
-    rows.sort(key=lambda row: 2 * row[1].available + row[2].available)
+    nodes = sorted(fleet.nodes, key=lambda each: 2 * _detection(each).available + _capture(each).available)
+    (blind, detection_gaps), (unable, capture_gaps) = _gaps(nodes, _detection), _gaps(nodes, _capture)
     first = int(window.cursor or 0)
     end = first + window.limit
     return Coverage(
-        node_count=len(rows),
+        node_count=len(nodes),
         unread_nodes=fleet.unread,
-        detecting=sum(row[1].available for row in rows),
-        capturing=sum(row[2].available for row in rows),
-        detection_gaps=_gaps((each, can) for each, can, _ in rows if not can.available),
-        capture_gaps=_gaps((each, can) for each, _, can in rows if not can.available),
-        items=[_node(*row) for row in rows[first:end]],
-        next=str(end) if end < len(rows) else None,
+        detecting=len(nodes) - blind,
+        capturing=len(nodes) - unable,
+        detection_gaps=detection_gaps,
+        capture_gaps=capture_gaps,
+        items=[_node(each) for each in nodes[first:end]],
+        next=str(end) if end < len(nodes) else None,
     )
 
 
-def _gaps(lacking: Iterable[tuple[Sighted, Capability]]) -> list[Gap]:
+def _detection(sighted: Sighted) -> Capability:
+    return _SILENT if "silent" in sighted.states else sighted.node.detection
+
+
+def _capture(sighted: Sighted) -> Capability:
+    return _SILENT if "silent" in sighted.states else sighted.node.capture
+
+
+def _gaps(nodes: list[Sighted], capability_of: Callable[[Sighted], Capability]) -> tuple[int, list[Gap]]:
+    """How many nodes lack the capability, and the commonest reasons."""
     reasons: dict[tuple[str, str | None], list[str]] = {}
-    for sighted, capability in lacking:
-        reasons.setdefault((capability.detail or "", capability.remedy), []).append(sighted.node.name)
+    for sighted in nodes:
+        if not (capability := capability_of(sighted)).available:
+            reasons.setdefault((capability.detail or "", capability.remedy), []).append(sighted.node.name)
     commonest = sorted(reasons.items(), key=lambda item: -len(item[1]))[:_MOST_GAPS]
-    return [
+    return sum(map(len, reasons.values())), [
         Gap(detail=detail, remedy=remedy, node_count=len(names), nodes=names[:_NODES_OF_A_GAP])
         for (detail, remedy), names in commonest
     ]
 
 
-def _node(sighted: Sighted, detection: Capability, capture: Capability) -> NodeCoverage:
+def _node(sighted: Sighted) -> NodeCoverage:
+    detection, capture = _detection(sighted), _capture(sighted)
     return NodeCoverage(
         name=sighted.node.name,
         origin=sighted.node.origin,
-        silent=detection is _SILENT,
         detects=detection.available,
         detection=detection.detail,
         captures=capture.available,

@@ -1,11 +1,13 @@
 """The little that the fleet's views need of each inventory and pulse."""
 
+import functools
 import math
-import sys
+import re
 from array import array
+from collections.abc import Hashable
 from dataclasses import fields
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TypeVar, cast
 
 import msgspec
 
@@ -21,13 +23,17 @@ GAUGES = tuple(field.name for field in fields(Gauges))
 _gauges_of = attrgetter(*GAUGES)
 _NO_READING = GpuReading(pci_address="0000:00:00.0")
 Names = tuple[str, ...]
+_Value = TypeVar("_Value", bound=Hashable)
+_first_copy = functools.lru_cache(maxsize=16_384)(lambda value: value)
 
 
-class NodeFacts(NamedTuple):
+# There are tens of thousands of these, which the garbage collector would walk through at every request.
+class NodeFacts(msgspec.Struct, gc=False):
     """The tuples have an entry for each GPU."""
 
     id: int
     name: str
+    order: str
     version: int  # a hash of the row that this was made from
     origin: Origin | None
     labels: dict[str, str]
@@ -41,7 +47,7 @@ class NodeFacts(NamedTuple):
     words: str  # what a search looks through
 
 
-class PulseDigest(NamedTuple):
+class PulseDigest(msgspec.Struct, gc=False):
     at: float
     version: int  # of the NodeFacts whose GPUs these are
     states: Names
@@ -55,7 +61,7 @@ def digest_node(row: Row, version: int) -> NodeFacts:
     inventory = inventory_of(row) or Inventory()
     gpus = sorted(inventory.gpus, key=lambda gpu: gpu.index)
     identities = tuple(gpu.identity(row.name) for gpu in gpus)
-    addresses = tuple(sys.intern(gpu.pci_address) for gpu in gpus)
+    addresses = _shared(tuple(gpu.pci_address for gpu in gpus))
     capture = _capability("capture", gpus, inventory)
     if row.consent == "never":
         detail, remedy = "the agent runs with --capture never", "Start it with --capture on-request."
@@ -63,16 +69,17 @@ def digest_node(row: Row, version: int) -> NodeFacts:
     return NodeFacts(
         id=row.id,
         name=row.name,
+        order=name_order(row.name),
         version=version,
         origin=row.origin,
         labels=msgspec.json.decode(row.labels or b"{}"),
         identities=identities,
         addresses=addresses,
-        indexes=tuple(gpu.index for gpu in gpus),
-        vendors=tuple(sys.intern(gpu.vendor) for gpu in gpus),
-        models=tuple(sys.intern(gpu.model or "") for gpu in gpus),
-        detection=_capability("hang-detection", gpus, inventory),
-        capture=capture,
+        indexes=_shared(tuple(gpu.index for gpu in gpus)),
+        vendors=_shared(tuple(gpu.vendor for gpu in gpus)),
+        models=_shared(tuple((gpu.model or "")[:200] for gpu in gpus)),
+        detection=_shared(_capability("hang-detection", gpus, inventory)),
+        capture=_shared(capture),
         words=" ".join((*identities, *addresses)).lower(),
     )
 
@@ -89,12 +96,22 @@ def digest_pulse(node: NodeFacts, heard: Heard) -> PulseDigest:
     return PulseDigest(
         at=heard.at,
         version=node.version,
-        states=tuple(map(card_state, cards)),
-        jobs=tuple(_names(list(map(_job_name, each))) for each in on_cards),
-        users=tuple(_names([process.user for process in each]) for each in on_cards),
+        states=_shared(tuple(map(card_state, cards))),
+        jobs=_shared(tuple(_names(list(map(_job_name, each))) for each in on_cards)),
+        users=_shared(tuple(_names([process.user for process in each]) for each in on_cards)),
         gauges=array("f", [math.nan if value is None else value for value in values]),
         pods=_names([process.pod for process in pulse.processes]),
     )
+
+
+def name_order(name: str) -> str:
+    """Puts gpu-9 before gpu-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
+
+
+def _shared(value: _Value) -> _Value:
+    """Nodes are much alike, so one copy of a value serves many."""
+    return cast(_Value, _first_copy(value))
 
 
 def _job_name(process: Process) -> str:
@@ -103,7 +120,7 @@ def _job_name(process: Process) -> str:
 
 
 def _names(names: list[str | None]) -> Names:
-    return tuple({sys.intern(name[:200]): None for name in names if name})
+    return tuple({name[:200]: None for name in names if name})
 
 
 def _capability(name: str, gpus: list[Gpu], inventory: Inventory) -> Capability:

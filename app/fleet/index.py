@@ -1,11 +1,12 @@
 """A cache of every node's digests. A request brings a small fleet up to date; a thread, a large one."""
 
 import logging
-import re
 import threading
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -17,16 +18,20 @@ from wavewatch.app.pulses.latest import Heard
 log = logging.getLogger(__name__)
 
 SMALL_FLEET = 128  # nodes
-_BATCH = 250
+_BATCH = 100
+_AFTER_THE_ANSWER_S = 0.2
 _INVENTORIES_EVERY_S = 60
 _LONGEST_LAG_S = 60
 _ATTRIBUTE = "_fleet_index"
 
 
-class Sighted(NamedTuple):
+class Sighted(msgspec.Struct, gc=False):
+    """A node with all its GPUs, or with some."""
+
     node: NodeFacts
     digest: PulseDigest | None  # None: no pulse has been read, or only one that has long been overtaken
-    states: tuple[str, ...]
+    positions: Sequence[int]  # in the tuples of `node` and `digest`
+    states: tuple[str, ...]  # one for each position
 
 
 class Snapshot(NamedTuple):
@@ -51,7 +56,9 @@ class FleetIndex:
                 self._read_pulses(context, pause_s=0)
         snapshot = self._assemble(context.latest.everything(), context.now(), enrolled)
         if enrolled > SMALL_FLEET and self._reading.acquire(blocking=False):
-            threading.Thread(target=self._catch_up, args=(context, enrolled), daemon=True).start()
+            reader = threading.Timer(_AFTER_THE_ANSWER_S, self._catch_up, (context, enrolled))
+            reader.daemon = True
+            reader.start()
         return snapshot
 
     def _assemble(self, latest: dict[int, Heard], now: float, enrolled: int) -> Snapshot:
@@ -69,7 +76,7 @@ class FleetIndex:
                 states = digest.states
                 if digest.at < oldest_at:
                     oldest_at = digest.at
-            sighted.append(Sighted(node, digest, states))
+            sighted.append(Sighted(node, digest, range(len(states)), states))
         return Snapshot(sighted, unread, oldest_at if sighted else None)
 
     def _catch_up(self, context: Context, enrolled: int) -> None:
@@ -96,7 +103,7 @@ class FleetIndex:
                 found.append(old if old and old.version == version else digest_node(row, version))
             if len(rows) < _BATCH:
                 break
-        self._nodes = sorted(found, key=lambda node: name_order(node.name))
+        self._nodes = sorted(found, key=lambda node: node.order)
         self._digests = {node.id: self._digests[node.id] for node in found if node.id in self._digests}
         self._inventories_at = context.now()
 
@@ -108,13 +115,8 @@ class FleetIndex:
             if heard and (digest is None or (digest.at, digest.version) != (heard.at, node.version)):
                 self._digests[node.id] = digest_pulse(node, heard)
                 read += 1
-                if pause_s and read % 10 == 0:
+                if pause_s and read % 5 == 0:
                     time.sleep(pause_s)  # requests and arriving pulses go first
-
-
-def name_order(name: str) -> str:
-    """Puts gpu-9 before gpu-10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
 
 
 def snapshot(context: Context) -> Snapshot:

@@ -56,7 +56,6 @@ class MapGroup:
     name: str | None  # None: the GPUs with no such value, or all where nothing is grouped
     merged: int  # above 0: this stands for so many further groups
     gpu_count: int
-    state: str
     nodes: list[NodeCells]  # a small map has these,
     blocks: list[Block]  # and a large one these
 
@@ -89,7 +88,6 @@ class Gap:
 class NodeCoverage:
     name: str
     origin: Origin | None
-    silent: bool
     detects: bool
     detection: str | None  # how, or why not
     captures: bool

@@ -28,15 +28,18 @@ def search(context: Context, text: str) -> list[Hit]:
 
 
 def _nodes(fleet: list[Sighted], text: str) -> Iterator[Hit]:
-    for node, _, states in fleet:
+    for node in (each.node for each in fleet):
         if text in node.name.lower():
             yield Hit(
-                kind="node", name=node.name, detail=count(len(states), "GPU"), path=f"/nodes/{node.name}"
+                kind="node",
+                name=node.name,
+                detail=count(len(node.indexes), "GPU"),
+                path=f"/nodes/{node.name}",
             )
 
 
 def _gpus(fleet: list[Sighted], text: str) -> Iterator[Hit]:
-    for node, _, _ in fleet:
+    for node in (each.node for each in fleet):
         if text in node.words:
             for identity, address, index in zip(node.identities, node.addresses, node.indexes, strict=True):
                 if text in identity.lower() or text in address:
@@ -45,8 +48,9 @@ def _gpus(fleet: list[Sighted], text: str) -> Iterator[Hit]:
 
 
 def _pods(fleet: list[Sighted], text: str) -> Iterator[Hit]:
-    for node, digest, _ in fleet:
-        for pod in digest.pods if digest else ():
+    for each in fleet:
+        node = each.node
+        for pod in each.digest.pods if each.digest else ():
             if text in pod.lower():
                 yield Hit(
                     kind="pod", name=pod, detail=f"on {node.name}", path=f"/nodes/{node.name}#processes"

@@ -1,6 +1,6 @@
 """The list of incidents, and one incident."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from wavewatch.app.access.callers import Viewer
 from wavewatch.app.captures.service import list_captures
@@ -11,6 +11,7 @@ from wavewatch.app.incidents import service
 from wavewatch.app.incidents.schemas import LogEntry
 from wavewatch.app.stories.rank_groups import group_ranks
 from wavewatch.app.stories.service import tell
+from wavewatch.app.waves.service import prepare
 
 router = APIRouter()
 NAV = (Nav("Incidents", "/incidents", 20),)
@@ -25,9 +26,15 @@ def incidents_page(
 
 
 @router.get("/incidents/{incident_id}")
-def incident_page(request: Request, context: Current, caller: Viewer, incident_id: Number) -> Response:
+def incident_page(
+    request: Request, context: Current, caller: Viewer, incident_id: Number, later: BackgroundTasks
+) -> Response:
     incident = service.get_incident(context, incident_id)
     story = tell(context, incident)
+    if (
+        "hx-request" not in request.headers
+    ):  # pages that only keep themselves up to date would churn the cache
+        later.add_task(prepare, context, story.capture)
     return render(
         request,
         caller,

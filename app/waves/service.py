@@ -1,6 +1,8 @@
 """Looks up a capture's dispatches, clusters, workgroups and waves."""
 
 import functools
+import threading
+from contextlib import suppress
 from typing import NamedTuple
 
 from wavewatch.app.captures.service import CaptureDetail, get_capture, load_findings
@@ -27,6 +29,7 @@ from wavewatch.model.waves import Look, Wave
 
 _MOST_CLUSTER_CELLS, _MOST_WORKGROUP_CELLS = 288, 640
 _SHOWN_SUSPECTS = 8
+_UNPACKING = threading.Lock()  # a second reader waits for the first one's result
 
 
 class Opened(NamedTuple):
@@ -40,7 +43,15 @@ def open_dispatch(context: Context, capture_id: int, index: int) -> Opened:
     capture = get_capture(context, capture_id)  # never cached, so one that was deleted is gone
     if capture.diagnosis is None or index >= len(capture.diagnosis.dispatches):
         raise NotFound(f"capture {capture_id} has no dispatch {index}")
-    return Opened(capture, *_chart(context, capture_id, index))
+    with _UNPACKING:
+        return Opened(capture, *_chart(context, capture_id, index))
+
+
+def prepare(context: Context, capture: CaptureDetail | None) -> None:
+    """Unpacks a capture while its reader is still on the page that links to its waves."""
+    if capture and capture.diagnosis and capture.diagnosis.dispatches:
+        with suppress(NotFound):
+            open_dispatch(context, capture.id, 0)
 
 
 def get_cluster(atlas: Atlas, key: str) -> ClusterDetail:
@@ -105,7 +116,7 @@ def _findings(context: Context, capture_id: int) -> Findings:
     return load_findings(context, capture_id)
 
 
-@functools.lru_cache(maxsize=4)  # a whole chip takes about 10 MiB
+@functools.lru_cache(maxsize=4)
 def _chart(context: Context, capture_id: int, index: int) -> tuple[Atlas, DispatchDetail]:
     diagnosis = get_capture(context, capture_id).diagnosis
     assert diagnosis
