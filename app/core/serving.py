@@ -1,16 +1,21 @@
 """Runs the web application on uvicorn."""
 
+import contextlib
+import resource
 import socket
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from wavewatch.app.core.admission import Admission
+
 _KEEP_ALIVE_S = 75  # longer than a pulse's interval, or each pulse would open a connection
+_BACKLOG = 4096
 
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    return socket.create_server((host, port), family=family, backlog=4096)
+    return socket.create_server((host, port), family=family, backlog=_BACKLOG)
 
 
 def local_url(listener: socket.socket) -> str:
@@ -20,11 +25,13 @@ def local_url(listener: socket.socket) -> str:
 
 
 def make_server(app: ASGIApp) -> uvicorn.Server:
+    _allow_many_connections()
     config = uvicorn.Config(
-        app,
+        Admission(app),
         interface="asgi3",
         lifespan="on",
         ws="none",
+        backlog=_BACKLOG,
         log_config=None,
         log_level="warning",
         access_log=False,
@@ -33,3 +40,10 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         timeout_graceful_shutdown=5,
     )
     return uvicorn.Server(config)
+
+
+def _allow_many_connections() -> None:
+    """Each node holds one open, and the usual limit of 1,024 files would stop at 8,000 GPUs."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -108,7 +108,7 @@ def _merged(
 def _remove(context: Context, job: Row) -> int:
     c, slots = samples.c, slots_of(job.hour)
     some = select(c.id).where(
-        c.slot.between(*slots.values()), c.id + 0 <= job.last_sample_id
+        c.slot.between(slots["first_slot"], slots["last_slot"]), c.id + 0 <= job.last_sample_id
     )  # by slot, not id
     with context.database.write() as db:
         removed = db.execute(

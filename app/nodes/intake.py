@@ -12,6 +12,8 @@ from wavewatch.app.core.schema import upsert
 from wavewatch.app.nodes.tables import gpus, nodes
 from wavewatch.model.messages import InventoryMessage
 
+_GPU_FACTS = ("pci_address", "index", "vendor", "model")
+
 
 def enrol(context: Context, caller: Caller, name: str) -> str:
     """A credential that can write this node alone. It replaces the node's earlier one."""
@@ -41,13 +43,12 @@ def store_inventory(context: Context, node_id: int, message: InventoryMessage) -
             update(nodes).where(nodes.c.id == node_id).values(facts).returning(nodes.c.name)
         ).one()[0]
         db.execute(update(gpus).where(gpus.c.node_id == node_id).values(present=False))
-        for gpu in message.inventory.gpus:
-            known = {
-                "pci_address": gpu.pci_address,
-                "index": gpu.index,
-                "vendor": gpu.vendor,
-                "model": gpu.model,
-                "present": True,
-            }
-            new = upsert(db, gpus).values(node_id=node_id, identity=gpu.identity(name), **known)
-            db.execute(new.on_conflict_do_update(index_elements=["node_id", "identity"], set_=known))
+        rows = [
+            {"node_id": node_id, "identity": gpu.identity(name), "present": True}
+            | {fact: getattr(gpu, fact) for fact in _GPU_FACTS}
+            for gpu in message.inventory.gpus
+        ]
+        if rows:
+            new = upsert(db, gpus)
+            changes = {column: new.excluded[column] for column in (*_GPU_FACTS, "present")}
+            db.execute(new.on_conflict_do_update(index_elements=["node_id", "identity"], set_=changes), rows)

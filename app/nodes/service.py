@@ -12,10 +12,10 @@ from wavewatch.app.core.listing import Listing, Window, matching, page
 from wavewatch.app.core.schema import Row
 from wavewatch.app.nodes.schemas import GpuDetail, GpuSummary, NodeDetail, NodeSummary
 from wavewatch.app.nodes.tables import gpus, nodes
+from wavewatch.app.pulses.heard import WORRYING_FIRST
 from wavewatch.model.pulse import GpuReading
 from wavewatch.model.topology import Inventory
 
-_WORRYING_FIRST = ("lost", "unresponsive", "stalled", "working", "kernels-end", "idle", "asleep", "unknown")
 _GPU_COUNT = select(func.count()).where(gpus.c.node_id == nodes.c.id, gpus.c.present).scalar_subquery()
 _NODES = select(
     nodes.c.id, nodes.c.name, nodes.c.origin, nodes.c.consent, nodes.c.labels, _GPU_COUNT.label("gpu_count")
@@ -91,7 +91,7 @@ def inventory_of(row: Row) -> Inventory | None:
 
 
 def card_state(readings: Sequence[GpuReading]) -> str:
-    return min((reading.activity for reading in readings), key=_WORRYING_FIRST.index, default="unknown")
+    return min((reading.activity for reading in readings), key=WORRYING_FIRST.index, default="unknown")
 
 
 def _node(context: Context, row: Row) -> dict[str, Any]:

@@ -1,0 +1,84 @@
+"""Bounds the requests that are under way, and their bodies. The rest are told to come back."""
+
+import asyncio
+from dataclasses import dataclass
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wavewatch.app.core.bodies import LARGEST_CAPTURE
+from wavewatch.app.core.errors import Overloaded
+from wavewatch.app.core.failures import problem_response
+
+_FULL = "too many requests are under way"
+BODY_WITHIN_S = 120  # or a node that dies in mid-request would keep its place for ever
+
+
+@dataclass
+class _Room:
+    requests: int
+    body_bytes: int
+
+
+class Admission:
+    """Pulses, the agents' other messages and people each have their own room, so none starves another."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self.pulses = _Room(8192, 128 * 2**20)
+        self.agents = _Room(256, 128 * 2**20)
+        self.people = _Room(1024, 128 * 2**20)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        room, declared = self._room_for(scope["path"]), _declared_bytes(scope)
+        if not room.requests or (declared or 0) > room.body_bytes:
+            return await problem_response(Overloaded(_FULL))(scope, receive, send)
+        body = _Body(room, declared, receive)
+        room.requests -= 1
+        try:
+            return await self._app(scope, receive if declared == 0 else body.receive, send)
+        finally:
+            room.requests += 1
+            room.body_bytes += body.taken
+
+    def _room_for(self, path: str) -> _Room:
+        if path == "/api/v1/agent/pulse":
+            return self.pulses
+        return self.agents if path.startswith("/api/v1/agent/") else self.people
+
+
+def _declared_bytes(scope: Scope) -> int | None:
+    """None for a body that comes in chunks."""
+    for name, value in scope["headers"]:
+        if name == b"content-length":
+            return min(int(value), LARGEST_CAPTURE)  # no route reads more
+        if name == b"transfer-encoding":
+            return None
+    return 0
+
+
+class _Body:
+    """Takes its room at once where its length is declared, and otherwise as it comes."""
+
+    def __init__(self, room: _Room, declared: int | None, receive: Receive) -> None:
+        self._room, self._declared, self._receive = room, declared, receive
+        self._deadline: float | None = asyncio.get_running_loop().time() + BODY_WITHIN_S
+        self.taken = declared or 0
+        room.body_bytes -= self.taken
+
+    async def receive(self) -> Message:
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                message = await self._receive()
+        except TimeoutError:
+            raise Overloaded("the body did not come in time") from None
+        if not message.get("more_body"):
+            self._deadline = None
+        if self._declared is None:
+            size = len(message.get("body", b""))
+            if size > self._room.body_bytes:
+                raise Overloaded(_FULL)
+            self._room.body_bytes -= size
+            self.taken += size
+        return message

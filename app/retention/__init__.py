@@ -1,0 +1,1 @@
+"""Removes what is old, so that the database stops growing."""
