@@ -1,5 +1,6 @@
 """Messages that wait for the server, on disk, so that they outlive the agent."""
 
+import contextlib
 import logging
 import os
 import threading
@@ -26,12 +27,17 @@ class Spool:
         for unfinished in folder.glob("*.part"):
             unfinished.unlink()
         self._folder, self._cap = folder, cap_bytes
-        self._sizes = {path: path.stat().st_size for path in sorted(folder.iterdir())}
+        # The sizes by name, oldest first. A full spool has tens of thousands, too many to hold as Paths.
+        self._pulses: dict[str, int] = {}
+        self._others: dict[str, int] = {}
+        self._bytes = 0
+        for name in sorted(entry.name for entry in os.scandir(folder) if entry.is_file()):
+            self._note(name, (folder / name).stat().st_size)
         self._lock = threading.Lock()
         self.dropped = 0
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self._pulses) + len(self._others)
 
     def add(self, kind: str, body: bytes) -> None:
         with self._lock:
@@ -40,41 +46,52 @@ class Spool:
             try:
                 with part.open("wb") as file:
                     file.write(body)
+                    file.flush()
                     os.fsync(file.fileno())
                 part.rename(path)
             except OSError as error:
-                part.unlink(missing_ok=True)
+                _unlink(part)
                 self.dropped += 1
                 log.warning("Dropped a %s message, as it cannot be spooled: %s", kind, error)
                 return
-            self._sizes[path] = len(body)
-            while sum(self._sizes.values()) > self._cap:
-                pulses = (each for each in self._sizes if each.suffix == ".pulse")
-                self._forget(next(pulses, next(iter(self._sizes))))
+            self._note(path.name, len(body))
+            while self._bytes > self._cap:
+                self._forget(next(iter(self._pulses or self._others)))
                 self.dropped += 1
 
     def first(self) -> Waiting | None:
         """Events and captures come before old pulses, which are only history."""
         with self._lock:
-            while self._sizes:
-                path = next(
-                    (each for each in self._sizes if each.suffix != ".pulse"), next(iter(self._sizes))
-                )
+            while self:
+                path = self._folder / next(iter(self._others or self._pulses))
                 try:
                     return Waiting(path.suffix[1:], path.read_bytes(), path)
                 except OSError:
-                    self._forget(path)
+                    self._forget(path.name)
                     self.dropped += 1
             return None
 
     def remove(self, message: Waiting) -> None:
         with self._lock:
-            self._forget(message.path)
+            self._forget(message.path.name)
 
-    def _forget(self, path: Path) -> None:
-        self._sizes.pop(path, None)
-        path.unlink(missing_ok=True)
+    def _sizes_like(self, name: str) -> dict[str, int]:
+        return self._pulses if name.endswith(".pulse") else self._others
+
+    def _note(self, name: str, size: int) -> None:
+        self._sizes_like(name)[name] = size
+        self._bytes += size
+
+    def _forget(self, name: str) -> None:
+        self._bytes -= self._sizes_like(name).pop(name, 0)
+        _unlink(self._folder / name)
 
     def health(self) -> CollectorHealth:
         detail = f"{len(self)} messages wait, {self.dropped} were dropped" if self or self.dropped else None
         return CollectorHealth(name="spool", state="failed" if self.dropped else "ok", detail=detail)
+
+
+def _unlink(path: Path) -> None:
+    """On a disk that has turned read-only the file stays, and is sent again later, which does no harm."""
+    with contextlib.suppress(OSError):
+        path.unlink()
