@@ -6,6 +6,10 @@ from wavewatch.model.common import record
 class Problem(Exception):
     status, code = 400, "bad-request"
 
+    def __str__(self) -> str:
+        """It can quote the request, and JSON can spell half a character, which UTF-8 cannot."""
+        return super().__str__().encode(errors="replace").decode()
+
 
 class NotSignedIn(Problem):
     status, code = 401, "unauthorised"

@@ -8,11 +8,14 @@ from importlib.resources import files
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 from sqlalchemy import select
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wavewatch import __version__
+from wavewatch.app.core import description
+from wavewatch.app.core.bodies import LARGEST_MESSAGE
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.errors import ErrorBody
+from wavewatch.app.core.errors import TooLarge
 from wavewatch.app.core.failures import handle_failures
 from wavewatch.app.core.features import modules_named
 from wavewatch.app.pulses.endpoint import PULSE_PATH, PulseEndpoint
@@ -40,6 +43,8 @@ def build_api(context: Context, background: bool = True) -> FastAPI:
     api = FastAPI(
         title="wavewatch",
         version=__version__,
+        description=description.ABOUT,
+        generate_unique_id_function=description.operation_id,
         lifespan=lifespan,
         openapi_url="/api/v1/openapi.json",
         docs_url=None,
@@ -47,13 +52,14 @@ def build_api(context: Context, background: bool = True) -> FastAPI:
     )
     api.state.context = context
     for module in modules_named("routes"):
-        api.include_router(module.router, prefix="/api/v1", responses={"4XX": {"model": ErrorBody}})
+        description.note_roles(module.router)
+        api.include_router(module.router, prefix="/api/v1", responses=description.ERRORS)
     for module in modules_named("pages"):
         api.include_router(module.router, include_in_schema=False)
     api.mount("/static", StaticFiles(directory=str(files("wavewatch") / "static")), name="static")
     handle_failures(api)
 
-    @api.get("/healthz", tags=["health"])
+    @api.get("/healthz", tags=["health"], responses={"5XX": description.ERRORS["5XX"]})
     def health() -> dict[str, str]:
         """Needs no token. Answers 503 while the database does not."""
         with context.database.read() as db:
@@ -77,6 +83,28 @@ def build_app(context: Context, background: bool = True) -> ASGIApp:
                 message["headers"] = [*message.get("headers", ()), *_HEADERS]
             await send(message)
 
-        return await api(scope, receive, send_with_headers)
+        return await api(scope, _limited(scope, receive), send_with_headers)
 
     return app
+
+
+class _BodyTooLarge(TooLarge, HTTPException):
+    """While FastAPI reads a body, it turns any error but an HTTPException into a 400."""
+
+    def __str__(self) -> str:
+        return f"the body is larger than {LARGEST_MESSAGE >> 20} MiB"
+
+
+def _limited(scope: Scope, receive: Receive) -> Receive:
+    """FastAPI reads a declared body whole, before it checks the token. Other routes have their own limits."""
+    size = 0
+
+    async def receive_some() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > LARGEST_MESSAGE and getattr(scope.get("route"), "body_field", None):
+            raise _BodyTooLarge(TooLarge.status)
+        return message
+
+    return receive_some

@@ -1,0 +1,122 @@
+"""The series of the server's own health, and of its incidents."""
+
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+from sqlalchemy import func, select
+
+from wavewatch import __version__
+from wavewatch.app.core.context import Context
+from wavewatch.app.core.listing import Window
+from wavewatch.app.delivery.management import list_channels
+from wavewatch.app.incidents.schemas import Incident
+from wavewatch.app.incidents.service import list_incidents
+from wavewatch.app.metrics.exposition import Family, labels
+from wavewatch.app.work.tables import work
+
+_STARTED_AT = time.time()
+
+
+def families(context: Context) -> list[Family]:
+    return [*_process(context), *_work(context), *_channels(context), *_incidents(context)]
+
+
+def _process(context: Context) -> list[Family]:
+    context.latest.refresh()
+    now = context.now()
+    up = sum(not heard.is_stale(now) for heard in context.latest.everything().values())
+    return [
+        Family("wavewatch_build_info", "The server's version.", [(labels({"version": __version__}), 1)]),
+        Family("process_start_time_seconds", "When this process started.", [("", _STARTED_AT)]),
+        Family("process_cpu_seconds_total", "Processor time used.", [("", time.process_time())], "counter"),
+        Family("process_resident_memory_bytes", "Resident memory.", [("", _resident_bytes())]),
+        Family("wavewatch_nodes_reporting", "Nodes whose pulses arrive.", [("", up)]),
+    ]
+
+
+def _resident_bytes() -> int | None:
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:
+        return None
+
+
+def _work(context: Context) -> list[Family]:
+    now = context.now()
+    due = select(func.count(), func.min(work.c.due_at)).where(
+        work.c.due_at <= now, work.c.leased_until <= now
+    )
+    with context.database.read() as db:
+        waiting, oldest = db.execute(due).one()
+        failing = db.scalar(select(func.count()).where(work.c.failures > 0))
+    lag_s = now - max(oldest, context.started_at) if waiting else 0
+    return [
+        Family("wavewatch_work_due", "Background tasks that are due and have not started.", [("", waiting)]),
+        Family("wavewatch_work_lag_seconds", "How long the oldest of them has waited.", [("", lag_s)]),
+        Family("wavewatch_work_failing", "Background tasks whose last run failed.", [("", failing)]),
+    ]
+
+
+def _channels(context: Context) -> list[Family]:
+    now = context.now()
+    named = [(labels({"channel": each.name, "kind": each.kind}), each) for each in list_channels(context)]
+    return [
+        Family(
+            "wavewatch_channel_up",
+            "0 if the channel's latest attempt failed.",
+            [(name, channel.error is None) for name, channel in named],
+        ),
+        Family(
+            "wavewatch_channel_waiting_messages",
+            "Messages that are not delivered yet.",
+            [(name, channel.waiting) for name, channel in named],
+        ),
+        Family(
+            "wavewatch_channel_lag_seconds",
+            "How long the oldest of them has waited.",
+            [(name, now - (channel.oldest_waiting_at or now)) for name, channel in named],
+        ),
+    ]
+
+
+def _incidents(context: Context) -> list[Family]:
+    now, found = context.now(), _open_incidents(context)
+    counts = Counter({"warning": 0, "critical": 0})
+    counts.update(incident.severity for incident in found)
+    return [
+        Family(
+            "wavewatch_incidents_open",
+            "Open incidents.",
+            [(labels({"severity": severity}), count) for severity, count in counts.items()],
+        ),
+        Family(
+            "wavewatch_incident_duration_seconds",
+            "How long the trouble of an open incident has lasted.",
+            [(_named(incident), max(now - incident.since, 0)) for incident in found],
+        ),
+        Family(
+            "wavewatch_incident_gpus",
+            "GPUs that an open incident holds up.",
+            [(_named(incident), incident.gpu_count) for incident in found],
+        ),
+    ]
+
+
+def _open_incidents(context: Context) -> list[Incident]:
+    found: list[Incident] = []
+    cursor = None
+    while True:
+        listing = list_incidents(context, Window(1000, cursor), state="open")
+        found += listing.items
+        if (cursor := listing.next) is None:
+            return found
+
+
+def _named(incident: Incident) -> str:
+    names = ("kind", "verdict", "severity", "job_name", "user", "node")
+    origin = None if incident.origin == "native" else incident.origin
+    return labels(
+        {"incident": incident.id} | {name: getattr(incident, name) for name in names} | {"origin": origin}
+    )
