@@ -29,7 +29,9 @@ def install(extra: str) -> None:
             [sys.executable, "-m", "venv", "--clear", str(VENV)],
             "cannot make a virtual environment. On Debian or Ubuntu, install python3-venv.",
         )
-    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
+    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    if not sys.dont_write_bytecode:  # Python then compiles only what is used, and only once
+        pip.append("--no-compile")
     step([*pip, "-c", "constraints.txt", "-e", f".[{extra}]"], "the install failed; pip says why above.")
     stamp.write_text(digest)
 

@@ -1,10 +1,11 @@
 """Work is a row, written in the transaction that causes it. A crash repeats work, and never loses it."""
 
+import secrets
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import Connection, case, delete, select, update
+from sqlalchemy import ColumnElement, Connection, and_, case, delete, select, update
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import upsert
@@ -18,7 +19,7 @@ class Task:
     name: str
     run: Callable[[Context, str], float | None]  # gets the key; returns when to run again, if at all
     lane: str = "judge"  # each lane has its own threads, so that slow work delays no other kind
-    lease_s: float = 30
+    lease_s: float = 10  # renewed while it runs, so this is how long a crash delays it
     standing: bool = False  # always scheduled, with an empty key
 
 
@@ -26,7 +27,7 @@ class Lease(NamedTuple):
     id: int
     task: str
     key: str
-    until: float
+    holder: int
     requests: int
     failures: int
 
@@ -48,31 +49,46 @@ def ensure(db: Connection, task: str, keys: Iterable[str], due_at: float) -> Non
         db.execute(upsert(db, work).on_conflict_do_nothing(), rows)
 
 
-def claim(context: Context, tasks: Collection[Task], most: int) -> list[Lease]:
+def is_free(since: float) -> ColumnElement[bool]:
+    """Due, and with nobody at it, since that time or longer."""
+    return and_(work.c.due_at <= since, work.c.leased_until <= since)
+
+
+def is_held(lease: Lease) -> ColumnElement[bool]:
+    return and_(work.c.id == lease.id, work.c.holder == lease.holder)
+
+
+def claim(
+    context: Context, tasks: Collection[Task], most: int, overdue_s: float = 0, running: Collection[int] = ()
+) -> list[Lease]:
+    """Takes the oldest work that has waited for `overdue_s`, but none of the rows in `running`."""
     now, lease_s = context.now(), {task.name: task.lease_s for task in tasks}
-    free = (work.c.due_at <= now, work.c.leased_until <= now)
-    query = select(work.c.id, work.c.task).where(*free, work.c.task.in_(lease_s))
+    wanted = (is_free(now - overdue_s), work.c.task.in_(lease_s), work.c.id.not_in(running))
+    query = select(work.c.id, work.c.task).where(*wanted).order_by(work.c.due_at).limit(most)
     with context.database.read() as db:
-        due = db.execute(query.order_by(work.c.due_at).limit(most)).all()
-    if not due:
-        return []
-    columns = (work.c.id, work.c.task, work.c.key, work.c.leased_until, work.c.requests, work.c.failures)
+        if db.execute(query).first() is None:  # nearly always, and a read waits for no writer
+            return []
+    columns = (work.c.id, work.c.task, work.c.key, work.c.holder, work.c.requests, work.c.failures)
     leases = []
     with context.database.write() as db:
-        for row in sorted(due):
-            take = update(work).where(work.c.id == row.id, *free).values(leased_until=now + lease_s[row.task])
-            leases += [Lease(*won) for won in db.execute(take.returning(*columns))]
+        for row in db.execute(query.with_for_update(skip_locked=True)).all():
+            ours = {"leased_until": context.now() + lease_s[row.task], "holder": secrets.randbits(63)}
+            take = update(work).where(work.c.id == row.id).values(ours).returning(*columns)
+            leases.append(Lease(*db.execute(take).one()))
     return leases
 
 
+def renew(context: Context, lease: Lease, lease_s: float) -> None:
+    with context.database.write() as db:
+        db.execute(update(work).where(is_held(lease)).values(leased_until=context.now() + lease_s))
+
+
 def release(context: Context, lease: Lease, again_at: float | None, failed: bool = False) -> None:
-    ours = (work.c.id == lease.id, work.c.leased_until == lease.until)
-    not_asked_again = work.c.requests == lease.requests
+    ours, not_asked_again = is_held(lease), work.c.requests == lease.requests
+    failures = lease.failures + 1 if failed else 0
     with context.database.write() as db:
         if again_at is None:
-            db.execute(delete(work).where(*ours, not_asked_again))
+            db.execute(delete(work).where(ours, not_asked_again))
         else:
-            db.execute(update(work).where(*ours, not_asked_again).values(due_at=again_at))
-        db.execute(
-            update(work).where(*ours).values(leased_until=0, failures=lease.failures + 1 if failed else 0)
-        )
+            db.execute(update(work).where(ours, not_asked_again).values(due_at=again_at))
+        db.execute(update(work).where(ours).values(leased_until=0, holder=None, failures=failures))

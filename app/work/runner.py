@@ -1,24 +1,20 @@
-"""Runs the work that is due, in the server's own process."""
+"""A server's part in background work: all of it, or with workers, whatever they leave undone."""
 
-import functools
-import logging
-import threading
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+from sqlalchemy import select
 
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.features import modules_named
-from wavewatch.app.work.queue import Lease, Task, claim, ensure, release
+from wavewatch.app.work import watch
+from wavewatch.app.work.chores import Chore
+from wavewatch.app.work.lanes import Lanes, all_tasks
+from wavewatch.app.work.queue import claim, ensure, is_free, release
+from wavewatch.app.work.tables import work
 
-log = logging.getLogger(__name__)
-_THREADS = {"judge": 2, "deliver": 8}  # any other lane has one
 _POLL_S = 0.25
-_LONGEST_RETRY_S = 300
-
-
-@functools.cache
-def all_tasks() -> dict[str, Task]:
-    return {task.name: task for module in modules_named("tasks") for task in module.TASKS}
+# Workers that answer can still be too few, or stuck. Only what leads to an alert is taken over soon.
+_PATIENCE_S = {"judge": 5, "deliver": 5}
+_OTHER_PATIENCE_S = 120
 
 
 def schedule_standing_tasks(context: Context) -> None:
@@ -26,17 +22,6 @@ def schedule_standing_tasks(context: Context) -> None:
         for task in all_tasks().values():
             if task.standing:
                 ensure(db, task.name, [""], context.now())
-
-
-def perform(context: Context, lease: Lease) -> None:
-    try:
-        again_at = all_tasks()[lease.task].run(context, lease.key)
-    except Exception:
-        log.exception("The task %s %s failed, and will run again", lease.task, lease.key)
-        pause = min(2 ** min(lease.failures, 10), _LONGEST_RETRY_S)
-        release(context, lease, context.now() + pause, failed=True)
-    else:
-        release(context, lease, again_at)
 
 
 def run_due(context: Context) -> None:
@@ -47,53 +32,53 @@ def run_due(context: Context) -> None:
             release(context, lease, all_tasks()[lease.task].run(context, lease.key))
 
 
+def check_broker(broker_url: str, has_postgresql: bool) -> None:
+    """The error never quotes the address, which can hold a password."""
+    if not has_postgresql:
+        raise ValueError("workers share the work through PostgreSQL, so give --database-url too")
+    try:
+        parts = urlsplit(broker_url)
+        whole = parts.scheme in ("redis", "rediss") and parts.hostname and parts.port != 0
+        int(parts.path.strip("/") or 0)
+    except ValueError:
+        whole = False
+    if not whole:
+        raise ValueError("the address has the form redis://:PASSWORD@HOST:6379/0, or rediss:// for TLS")
+
+
 class Runner:
     def __init__(self, context: Context) -> None:
-        self._context = context
-        lanes = {task.lane for task in all_tasks().values()}
-        self._pools = {lane: ThreadPoolExecutor(_THREADS.get(lane, 1), lane) for lane in lanes}
-        self._running: Counter[str] = Counter()
-        self._lock = threading.Lock()
-        self._stopping = False
-        self._thread = threading.Thread(target=self._dispatch, name="work", daemon=True)
+        self._context, self._lanes = context, Lanes(context, all_tasks())
+        self._chores = [Chore("take work from the database", self._dispatch, _POLL_S, context.work_waits)]
+        self._relay = None
+        if context.database.shared:
+            marks = Chore("mark this server as up", lambda: watch.mark(context), watch.MARK_EVERY_S)
+            self._chores.append(marks)
+        if context.settings.broker_url:
+            from wavewatch.app.work.relay import Relay  # most servers do without Celery
+
+            check_broker(context.settings.broker_url.get_secret_value(), context.database.shared)
+            self._relay = Relay(context.settings)
+            self._chores.append(self._relay)
 
     def start(self) -> None:
         schedule_standing_tasks(self._context)
-        self._thread.start()
+        self._lanes.start()
+        for chore in self._chores:
+            chore.start()
 
     def stop(self) -> None:
-        self._stopping = True
-        self._context.work_waits.set()
-        if self._thread.is_alive():
-            self._thread.join()
-        for pool in self._pools.values():
-            pool.shutdown()
+        for chore in self._chores:
+            chore.stop()
+        self._lanes.stop()
 
     def _dispatch(self) -> None:
-        while not self._stopping:
-            self._context.work_waits.clear()
-            try:
-                for lane in self._pools:
-                    self._fill(lane)
-            except Exception as error:
-                log.error("Cannot take work from the database: %s", getattr(error, "orig", error))
-                self._context.work_waits.wait(2)
-            self._context.work_waits.wait(_POLL_S)
-
-    def _fill(self, lane: str) -> None:
-        free = _THREADS.get(lane, 1) - self._running[lane]
-        tasks = [task for task in all_tasks().values() if task.lane == lane]
-        for lease in claim(self._context, tasks, free) if free else ():
-            with self._lock:
-                self._running[lane] += 1
-            self._pools[lane].submit(self._perform, lane, lease)
-
-    def _perform(self, lane: str, lease: Lease) -> None:
-        try:
-            perform(self._context, lease)
-        except Exception as error:  # its lease runs out, and then it runs again
-            log.error("Cannot finish the task %s: %s", lease.task, getattr(error, "orig", error))
-        finally:
-            with self._lock:
-                self._running[lane] -= 1
-            self._context.work_waits.set()
+        if self._relay is None or not self._relay.workers_answer():
+            self._lanes.fill()
+            return
+        waiting = select(work.c.id).where(is_free(self._context.now()), work.c.task.in_(all_tasks()))
+        with self._context.database.read() as db:
+            if db.execute(waiting.limit(1)).first() is None:
+                return
+        self._relay.wake.set()
+        self._lanes.fill(lambda lane: _PATIENCE_S.get(lane, _OTHER_PATIENCE_S))

@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Double, Integer, Table, UniqueConstraint
+from sqlalchemy import BigInteger, Column, Double, Integer, Table, UniqueConstraint
 
 from wavewatch.app.core.schema import Words, metadata, serial
 
@@ -10,7 +10,17 @@ work = Table(
     Column("key", Words, nullable=False),
     Column("due_at", Double, nullable=False, index=True),
     Column("leased_until", Double, nullable=False),
+    Column("holder", BigInteger),  # drawn anew for each lease
     Column("requests", Integer, nullable=False),  # rises when it is asked for again while it runs
     Column("failures", Integer, nullable=False),
     UniqueConstraint("task", "key"),
+)
+
+# One row: the stretch of time, up to the present, in which some server could take pulses.
+watch = Table(
+    "watch",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("since", Double, nullable=False),
+    Column("until", Double, nullable=False),
 )

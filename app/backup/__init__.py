@@ -1,0 +1,1 @@
+"""Backs the database up, and moves it from SQLite to PostgreSQL."""
