@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from wavewatch.app.core.schema import Row
-from wavewatch.app.nodes.service import card_state, inventory_of
+from wavewatch.app.nodes.service import inventory_of
 from wavewatch.app.pulses.latest import Heard
 from wavewatch.model.common import Origin
 from wavewatch.model.processes import Process
@@ -50,7 +50,6 @@ class NodeFacts(msgspec.Struct, gc=False):
 class PulseDigest(msgspec.Struct, gc=False):
     at: float
     version: int  # of the NodeFacts whose GPUs these are
-    states: Names
     jobs: tuple[Names, ...]
     users: tuple[Names, ...]
     gauges: "array[float]"  # GPU after GPU; NaN is unknown
@@ -96,7 +95,6 @@ def digest_pulse(node: NodeFacts, heard: Heard) -> PulseDigest:
     return PulseDigest(
         at=heard.at,
         version=node.version,
-        states=_shared(tuple(map(card_state, cards))),
         jobs=_shared(tuple(_names(list(map(_job_name, each))) for each in on_cards)),
         users=_shared(tuple(_names([process.user for process in each]) for each in on_cards)),
         gauges=array("f", [math.nan if value is None else value for value in values]),

@@ -1,4 +1,7 @@
-"""A cache of every node's digests. A request brings a small fleet up to date; a thread, a large one."""
+"""A cache of every node's digests. A request brings a small fleet up to date; a thread, a large one.
+
+States come from each node's newest pulse at once. Jobs, users and gauges need that pulse decoded.
+"""
 
 import logging
 import threading
@@ -49,7 +52,7 @@ class FleetIndex:
 
     def snapshot(self, context: Context) -> Snapshot:
         with context.database.read() as db:
-            enrolled = db.scalar(select(func.count()).select_from(nodes)) or 0
+            enrolled = db.scalar(select(func.count()).where(nodes.c.retired_at.is_(None))) or 0
         if enrolled <= SMALL_FLEET:
             with self._reading:
                 self._read_inventories(context)
@@ -66,16 +69,17 @@ class FleetIndex:
         unread = max(enrolled - len(known), 0)
         for node in known:
             heard, digest = latest.get(node.id), self._digests.get(node.id)
-            if heard is None:
-                digest, states = None, ("unknown",) * len(node.indexes)
-            elif not digest or digest.version != node.version or heard.at - digest.at > _LONGEST_LAG_S:
-                digest, states, unread = None, ("unread",) * len(node.indexes), unread + 1
-            elif heard.is_stale(now):
-                states = ("silent",) * len(node.indexes)
+            if heard and (
+                not digest or digest.version != node.version or heard.at - digest.at > _LONGEST_LAG_S
+            ):
+                digest, unread = None, unread + 1
+            if heard is None or heard.is_stale(now):
+                states = ("silent" if heard else "unknown",) * len(node.addresses)
             else:
-                states = digest.states
-                if digest.at < oldest_at:
-                    oldest_at = digest.at
+                states = heard.states if heard.cards == node.addresses else _states_in_order(node, heard)
+                at = digest.at if digest else heard.at
+                if at < oldest_at:
+                    oldest_at = at
             sighted.append(Sighted(node, digest, range(len(states)), states))
         return Snapshot(sighted, unread, oldest_at if sighted else None)
 
@@ -97,7 +101,9 @@ class FleetIndex:
         query = select(c.id, c.name, c.origin, c.consent, c.labels, c.inventory).order_by(c.id).limit(_BATCH)
         while True:
             with context.database.read() as db:
-                rows = db.execute(query.where(c.id > (found[-1].id if found else -1))).all()
+                rows = db.execute(
+                    query.where(c.retired_at.is_(None), c.id > (found[-1].id if found else -1))
+                ).all()
             for row in rows:
                 version, old = hash(tuple(row)), known.get(row.id)
                 found.append(old if old and old.version == version else digest_node(row, version))
@@ -117,6 +123,11 @@ class FleetIndex:
                 read += 1
                 if pause_s and read % 5 == 0:
                     time.sleep(pause_s)  # requests and arriving pulses go first
+
+
+def _states_in_order(node: NodeFacts, heard: Heard) -> tuple[str, ...]:
+    states = dict(zip(heard.cards, heard.states, strict=True))
+    return tuple([states.get(address, "unknown") for address in node.addresses])
 
 
 def snapshot(context: Context) -> Snapshot:

@@ -1,10 +1,11 @@
 """What the incidents add up to."""
 
-from sqlalchemy import case, func, or_, select
+from sqlalchemy import func, or_, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.listing import Window
-from wavewatch.app.incidents.schemas import Incident
+from wavewatch.app.core.schema import Row
+from wavewatch.app.incidents.schemas import Incident, lost_s
 from wavewatch.app.incidents.service import list_incidents
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.model.common import record
@@ -16,25 +17,33 @@ _SHOWN = 12
 @record
 class Losses:
     open_incidents: int
-    gpus_held: int
+    gpus_held: int  # by jobs that stand still
     gpu_hours_lost_in_a_day: float
     worst: list[Incident]  # of the open ones: those that page first, then by GPU-hours lost
 
 
 def losses(context: Context) -> Losses:
+    """Counts as the report of lost hours does: only jobs, and no wait that is meant."""
     c, now = incidents.c, context.now()
-    is_open, start = c.resolved_at.is_(None), now - _DAY_S
-    seconds = func.coalesce(c.resolved_at, now) - case((c.since < start, start), else_=c.since)
-    totals = select(
-        func.count().filter(is_open), func.sum(c.gpu_count).filter(is_open), func.sum(c.gpu_count * seconds)
-    )
+    is_open = c.resolved_at.is_(None)
+    ended_badly = (c.resolved_at > now - _DAY_S) & c.resolution.not_in(("cleared", "meant-to-wait"))
+    query = select(c.gpu_count, c.since, c.calm_since, c.resolved_at, c.moving_s)
     with context.database.read() as db:
-        count, held, lost_s = db.execute(totals.where(or_(is_open, c.resolved_at > start))).one()
+        count = db.scalar(select(func.count()).where(is_open)) or 0
+        rows = db.execute(
+            query.where(c.kind == "job", c.by_design.is_not(True), or_(is_open, ended_badly))
+        ).all()
     newest = list_incidents(context, Window(limit=500), "open").items
     newest.sort(key=lambda each: (each.paged_at is None, -each.gpu_hours_lost))
     return Losses(
         open_incidents=count,
-        gpus_held=held or 0,
-        gpu_hours_lost_in_a_day=round((lost_s or 0) / 3600, 4),
+        gpus_held=sum(row.gpu_count for row in rows if not (row.resolved_at or row.calm_since)),
+        gpu_hours_lost_in_a_day=round(sum(row.gpu_count * _lost_today_s(row, now) for row in rows) / 3600, 4),
         worst=newest[:_SHOWN],
     )
+
+
+def _lost_today_s(row: Row, now: float) -> float:
+    end = row.calm_since or row.resolved_at or now
+    today_s = end - max(row.since, now - _DAY_S)
+    return float(lost_s(row, now) * today_s / (end - row.since)) if today_s > 0 else 0

@@ -29,7 +29,7 @@ class MapQuery(BaseModel):
 class GpuCell:
     id: str
     index: int
-    state: str  # an activity, "silent", or "unread" while a large fleet is being read
+    state: str  # an activity, or "silent"
     value: float | None  # of the gauge that is shown
 
 
@@ -66,7 +66,7 @@ class FleetMap:
     gpu_count: int
     states: dict[str, int]
     origins: tuple[Origin, ...]
-    unread_nodes: int
+    unread_nodes: int  # of a large fleet: their GPUs, or their jobs, users and gauges, are still being read
     oldest_pulse_at: float | None
     choices: dict[str, list[str]]  # for each filter, some of its values
     matching_states: dict[str, int]  # from here on, of what passes the filters

@@ -12,7 +12,7 @@ from wavewatch.app.fleet.index import Sighted
 from wavewatch.app.fleet.schemas import MapQuery
 
 WORRYING_FIRST = (
-    *("lost", "unresponsive", "stalled", "silent", "unread", "unknown"),
+    *("lost", "unresponsive", "stalled", "silent", "unknown"),
     *("working", "kernels-end", "idle", "asleep"),
 )
 _MOST_GROUPS = 40
@@ -45,7 +45,7 @@ def grouped(nodes: list[Sighted], facet: str) -> list[Group]:
     """The worrying groups come first, so that they are the last to be merged."""
     if not facet:
         return [Group(None, 0, nodes)] if nodes else []
-    groups, calm = _split(nodes, facet), WORRYING_FIRST.index("unread")
+    groups, calm = _split(nodes, facet), WORRYING_FIRST.index("unknown")
     worry = {name: min(WORRYING_FIRST.index(worst(members)), calm) for name, members in groups.items()}
     names = heapq.nsmallest(_MOST_GROUPS, groups, key=lambda name: (worry[name], not name, name))
     shown = [Group(name or None, 0, groups.pop(name)) for name in names]

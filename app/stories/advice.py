@@ -25,6 +25,9 @@ _BY_DEVICE_VERDICT = {
         "Check that the node is up, and that it reaches this server.",
         "If it is up, look at its agent's log, and run wavewatch inspect there.",
     ),
+    "pool-full": (
+        "See on the GPU's page which process holds the memory, and whether its use keeps growing.",
+    ),
     "driver-warning": ("Watch whether the driver reports it again. If so, drain the node and test the GPU.",),
 }
 _DEVICE = (
@@ -46,6 +49,10 @@ def next_steps(
     if incident.state == "resolved":
         return ["Nothing is urgent: it is over. Keep the report, in case it comes back."]
     steps = list(dict.fromkeys(driver_actions))[:3]
+    if incident.kind == "fleet":
+        return [
+            "Nodes that fall silent together share a cause: check their power, their switch and the way here."
+        ]
     if incident.kind != "job":
         return [*steps, *_BY_DEVICE_VERDICT.get(incident.verdict, _DEVICE)]
     if suspect and suspect.state in _BY_RANK_STATE:
