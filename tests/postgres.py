@@ -9,20 +9,28 @@ from pathlib import Path
 from tests.needs import missing
 
 
+def programs():
+    """The folder of PostgreSQL's programs, which Debian keeps off PATH."""
+    folders = [os.environ["PATH"], *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))]
+    initdb = shutil.which("initdb", path=os.pathsep.join(folders))
+    if initdb is None:
+        missing("needs PostgreSQL's initdb")
+    return Path(initdb).resolve().parent
+
+
+def as_its_user(folder):
+    """PostgreSQL refuses to run as root. This gives the folder to the user that it can run as."""
+    if os.geteuid() != 0:
+        return None
+    shutil.chown(folder, "nobody")
+    return "nobody"
+
+
 class Postgres:
     def __enter__(self):
-        folders = [
-            os.environ["PATH"],
-            *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)),
-        ]
-        initdb = shutil.which("initdb", path=os.pathsep.join(folders))
-        if initdb is None:
-            missing("needs PostgreSQL's initdb")
-        self._programs = Path(initdb).resolve().parent
+        self._programs = programs()
         self.folder = Path(tempfile.mkdtemp(prefix="wavewatch-pg-"))
-        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-        if self._user:
-            shutil.chown(self.folder, self._user)
+        self._user = as_its_user(self.folder)
         self._run("initdb", "-N", "-A", "trust", "-U", "wavewatch", "-E", "UTF8", "--locale=C", "-D", "data")
         self.start()
         return self

@@ -25,7 +25,9 @@ def queue_name(settings: Settings) -> str:
     So a worker that lacks a channel, and would judge an incident and tell nobody, is never woken.
     """
 
-    def plain(value: object) -> str:
+    def plain(value: object) -> object:
+        if isinstance(value, set | frozenset):
+            return list(value)
         return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
 
     shared = {name: value for name, value in settings.model_dump().items() if name not in _MAY_DIFFER}
