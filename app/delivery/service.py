@@ -16,8 +16,6 @@ from wavewatch.app.work.queue import schedule
 
 log = logging.getLogger(__name__)
 DELIVER = "deliver"
-_KEEP_LOG_S = 30 * 86_400
-_EXPIRE_EVERY_S = 3600
 
 
 def announce(
@@ -43,12 +41,6 @@ def resend_alerts(context: Context, _key: str) -> float:
                 db.execute(delete(deliveries).where(*resends))  # the log keeps only the latest
                 _queue(context, db, name, "resend", None)
     return now + alertmanager.RESEND_S
-
-
-def expire_log(context: Context, _key: str) -> float:
-    with context.database.write() as db:
-        db.execute(delete(deliveries).where(deliveries.c.finished_at < context.now() - _KEEP_LOG_S))
-    return context.now() + _EXPIRE_EVERY_S
 
 
 def add_delivery(

@@ -60,6 +60,14 @@ def test_waiting_ends_with_the_verdict_of_a_job_that_starts_later(plain, start, 
     assert script.stdout.read().startswith("suspected: Job a b&c has stood still for")
 
 
+def test_waiting_ends_when_the_jobs_gpu_is_lost(plain, start):
+    node = ScriptedNode(plain, "gpu-07", job(2))
+    run(plain, [node], 20)
+    node.activity = ["stalled", "lost"]
+    run(plain, [node], 60)
+    assert start("wait-for-verdict.sh", "4410").wait(20) == 1
+
+
 def test_waiting_ends_well_when_the_job_does(plain, start, tmp_path):
     node = ScriptedNode(plain, "gpu-07", job(2))
     run(plain, [node], 20)

@@ -41,8 +41,6 @@ def test_schemathesis_finds_no_500(tmp_path, database_url):
         operations = [each for methods in description["paths"].values() for each in methods.values()]
         assert set(CONTACTING) <= {each["operationId"] for each in operations}
         left_out = [*CONTACTING, *(each["operationId"] for each in operations if is_endless(each))]
-        # It can revoke tokens, and would test nothing more after it had guessed its own.
-        left_out += [each["operationId"] for each in operations if "revoke" in each["operationId"]]
         (tmp_path / "openapi.json").write_text(json.dumps(description))
         (tmp_path / "schemathesis.toml").write_text(CONFIG)
         options = [
