@@ -31,6 +31,7 @@ from wavewatch.app.core.settings import Settings
 from wavewatch.app.core.web import build_app
 from wavewatch.app.jobs.tables import jobs, ranks
 from wavewatch.app.nodes.tables import gpus, nodes
+from wavewatch.app.pulses.heard import summarise
 from wavewatch.app.work.runner import run_due
 from wavewatch.cli.feed import Feed, tick
 from wavewatch.formats.packing import pack
@@ -70,7 +71,7 @@ class Bench:
 
     def copy_nodes(self, count, inventory, message):
         """In bulk, as enrolling each would take minutes."""
-        rows, heard = {nodes: [], gpus: [], jobs: [], ranks: []}, self.context.latest.get(1)
+        rows = {nodes: [], gpus: [], jobs: [], ranks: []}
         for number in range(count):
             key, job = FIRST_COPY + number, FIRST_COPY + number // NODES_OF_A_JOB
             cards = [replace(gpu, uuid=f"GPU-{key:028x}-{gpu.index:07x}") for gpu in inventory.gpus]
@@ -96,7 +97,9 @@ class Bench:
                     | {"process": msgspec.json.encode(process), "started_at": self.now}
                 )
             own = replace(message, pulse=replace(message.pulse, processes=processes))
-            self.copies.append((key, heard._replace(body=zstandard.compress(msgspec.json.encode(own), 1))))
+            self.copies.append(
+                (key, summarise(self.now, own, zstandard.compress(msgspec.json.encode(own), 1)))
+            )
         with self.context.database.write() as db:
             for table, values in rows.items():
                 db.execute(insert(table), values)

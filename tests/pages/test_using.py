@@ -133,3 +133,6 @@ def test_the_theme_follows_the_system_until_it_is_switched(site, browse):
     page.get_by_role("button", name="theme").click()
     page.reload()
     assert brightness() > 200
+    for path in ("/jobs", "/?group=job"):  # their links stand beside plain text
+        page.goto(path)
+        assert_accessible(page)
