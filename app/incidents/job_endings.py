@@ -8,6 +8,7 @@ from wavewatch.app.captures.requests import withdraw_automatic
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import Row
 from wavewatch.app.incidents import lifecycle
+from wavewatch.app.incidents.job_view import JobView
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.model.jobs import Rank
 
@@ -29,8 +30,9 @@ def is_thawing(db: Connection, incident: Row, ranks: Sequence[Rank], now: float)
     return False
 
 
-def wind_up(context: Context, db: Connection, incident: Row, ranks: Sequence[Rank]) -> bool:
+def wind_up(context: Context, db: Connection, incident: Row, view: JobView | None) -> bool:
     """True once it is resolved, which takes evidence: a node that has fallen silent proves nothing."""
+    ranks = view.ranks if view else ()
     resolution = _resolution(incident, ranks)
     if resolution is None:
         return False
@@ -40,7 +42,7 @@ def wind_up(context: Context, db: Connection, incident: Row, ranks: Sequence[Ran
         lifecycle.change(db, incident.id, pause_s=incident.still_s)
     if resolution == "ended-while-stalled" and _pages_as_a_repeat(db, incident, now):
         lifecycle.log(db, incident.id, now, "repeated", "This workload has ended so before.")
-        lifecycle.page(context, db, incident.id)
+        lifecycle.page(context, db, incident.id, (view and view.handling.effects.severity) or "critical")
     if resolution == "went-on" and all(rank.state == "exited" for rank in ranks):
         lifecycle.resolve(context, db, incident, resolution)
         return True

@@ -19,6 +19,7 @@ from wavewatch.diagnosis.jobs import judge_job
 from wavewatch.model.jobs import JobJudgement, Rank
 
 _AGAIN_S = 2
+_SETTLED_AGAIN_S, _SETTLED_AFTER_S = 10, 120  # once it has paged or is held, nobody waits for the judge
 _RANKS_PER_EXTRA_S = 500
 _MEMORY_S = 7 * 86_400
 _CAUSE_WITHIN_S = 300
@@ -33,6 +34,8 @@ def judge(context: Context, key: str) -> float | None:
         before = lifecycle.open_incident(db, subject)
     judgement = _judgement(view, before) if view else None
     again_at = now + _AGAIN_S + min(len(view.ranks) if view else 0, 3000) / _RANKS_PER_EXTRA_S
+    if before and (before.paged_at or before.held) and now - before.opened_at > _SETTLED_AFTER_S:
+        again_at = now + _SETTLED_AGAIN_S
     meant = view and judgement and judgement.verdict != "faulted" and view.book.meant_to_wait(view.facts)
     if before is None and (judgement is None or meant):
         return None
@@ -44,7 +47,7 @@ def judge(context: Context, key: str) -> float | None:
             lifecycle.resolve(context, db, incident, "meant-to-wait")
             return None
         if view is None or judgement is None:
-            over = incident is None or job_endings.wind_up(context, db, incident, view.ranks if view else ())
+            over = incident is None or job_endings.wind_up(context, db, incident, view)
             return None if over else again_at
         urgent = (
             judgement.verdict in ("stuck", "faulted") and incident and incident.verdict != judgement.verdict

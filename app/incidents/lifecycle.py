@@ -145,7 +145,7 @@ def _is_overdue(known: Row, situation: Situation, now: float) -> bool:
     return bool(after_s and known.paged_at and not known.escalated_at and now - known.paged_at >= after_s)
 
 
-def page(context: Context, db: Connection, incident_id: int, severity: Severity = "critical") -> None:
+def page(context: Context, db: Connection, incident_id: int, severity: Severity) -> None:
     now = context.now()
     change(db, incident_id, paged_at=now, updated_at=now, held=None, severity=severity)
     log(db, incident_id, now, "paged", "The incident pages.")

@@ -1,5 +1,8 @@
 """What an operator does with an open incident."""
 
+from contextlib import suppress
+
+from pydantic import ValidationError
 from sqlalchemy import Connection, select
 
 from wavewatch.app.audit import service as audit
@@ -47,7 +50,9 @@ def mean_to_wait(
         incident = _open(db, incident_id)
         if incident.kind != "job" or incident.verdict == "faulted":
             raise Conflict("only a job that stands still without a fault can be meant to wait")
-        match = Match(workload=incident.workload) if incident.workload else Match(job_id=incident.job_id)
+        match = Match(job_id=incident.job_id)
+        with suppress(ValidationError):  # the node's word for the workload may be none that a match takes
+            match = Match(workload=incident.workload) if incident.workload else match
         comment = f"job {incident.job_name} is meant to wait; see incident {incident_id}"
         silence = store_silence(db, now, actor, "meant-to-wait", match, comment, (now, now + duration_s))
         said = f"{actor} said that this workload is meant to wait, for {duration(duration_s)}."

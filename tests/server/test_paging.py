@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.alerting.timelines import leap
 from tests.scripted import ScriptedNode, job, run
 from tests.server.looks import findings
 from wavewatch.model.events import Event
@@ -42,7 +43,7 @@ def test_a_stall_opens_an_incident_at_30_s_and_pages_at_5_minutes(server, receiv
     assert incident["summary"] == (
         "Job 4410 has stood still for 30 s. 3 ranks spin on the GPU; rank 2 (gpu-07, GPU 2) runs no kernel."
     )
-    run(server, [node], 260)
+    leap(server, [node], 260)
     assert receiver.messages == []
 
     run(server, [node], 30)
@@ -76,7 +77,7 @@ def test_a_stuck_or_faulted_wave_pages_at_once(server, receiver, verdict):
 def test_waiting_and_polling_page_after_5_minutes_and_are_captured_once(server, receiver, verdict):
     node = hang(server, ["stalled"], "auto")
     node.answer(100, findings(verdict))
-    run(server, [node], 260)
+    leap(server, [node], 260)
     assert (the_incident(server)["verdict"], statuses(receiver)) == (verdict, [])
     run(server, [node], 10)
     assert statuses(receiver) == ["firing"]
@@ -87,20 +88,21 @@ def test_waiting_and_polling_page_after_5_minutes_and_are_captured_once(server, 
 def test_a_capture_that_shows_work_resolves_and_keeps_the_counters_quiet(server, receiver, verdict):
     node = hang(server, ["stalled"], "auto")
     node.answer(100, findings(verdict))
-    run(server, [node], 600)
+    leap(server, [node], 600)
     assert the_incident(server)["resolution"] == "cleared"
     assert (len(server.items("captures")), receiver.messages) == (1, [])
 
-    run(server, [node], 1240)
+    leap(server, [node], 1240)
     assert len(server.items("incidents", state="open")) == 1
     assert receiver.messages == []
 
 
 def test_an_idle_job_opens_at_5_minutes_and_pages_at_15(server, receiver):
     node = hang(server, ["idle"] * 2)
-    run(server, [node], 260)
+    leap(server, [node], 260)
     assert server.items("incidents") == []
-    run(server, [node], 600)
+    run(server, [node], 10)
+    leap(server, [node], 590)
     assert (the_incident(server)["verdict"], statuses(receiver)) == ("idle", [])
     run(server, [node], 10)
     assert statuses(receiver) == ["firing"]
@@ -109,7 +111,7 @@ def test_an_idle_job_opens_at_5_minutes_and_pages_at_15(server, receiver):
 def test_a_checkpoint_holds_the_page_for_30_minutes_at_most(server, receiver):
     node = hang(server, ["idle", "stalled"])
     node.processes[0] = replace(node.processes[0], io_bytes_per_s=4e8)
-    run(server, [node], 1760)
+    leap(server, [node], 1760)
     assert "checkpoint" in the_incident(server)["held"]
     assert receiver.messages == []
     run(server, [node], 10)
@@ -118,21 +120,21 @@ def test_a_checkpoint_holds_the_page_for_30_minutes_at_most(server, receiver):
 
 def test_a_waiting_service_never_pages_and_is_never_captured(server, receiver):
     node = hang(server, ["idle", "stalled"], "auto", profile="service")
-    run(server, [node], 1200)
+    leap(server, [node], 1200)
     assert "service" in the_incident(server)["held"]
     assert (receiver.messages, server.items("captures")) == ([], [])
 
 
 def test_a_pause_that_ended_well_before_is_held_until_it_is_longer(server, receiver):
     node = hang(server, ["stalled"])
-    run(server, [node], 360)
+    leap(server, [node], 360)
     node.activity = ["working"]
     run(server, [node], 10)
     node.activity = ["stalled"]
-    run(server, [node], 400)
+    leap(server, [node], 400)
     assert "went on" in server.items("incidents", state="open")[0]["held"]
     assert statuses(receiver) == ["firing", "resolved"]
-    run(server, [node], 100)
+    leap(server, [node], 100)
     assert statuses(receiver) == ["firing", "resolved", "firing"]
 
 
@@ -156,7 +158,7 @@ def test_a_lost_gpu_pages_once_with_its_driver_event_and_its_job(server, receive
     node.report(
         Event(kind="xid", code=79, severity="critical", meaning="Off the bus", pci_address="0000:02:00.0")
     )
-    run(server, [node], 400)
+    leap(server, [node], 400)
     (message,) = receiver.messages
     assert (message["incident"]["verdict"], message["incident"]["gpu"]) == ("lost", "GPU-gpu-07-1")
     (of_job,) = [each for each in server.items("incidents") if each["kind"] == "job"]
@@ -170,5 +172,5 @@ def test_a_driver_warning_pages_nobody_and_expires(server, receiver):
     )
     run(server, [node], 10)
     assert the_incident(server)["verdict"] == "driver-warning"
-    run(server, [node], 900)
+    leap(server, [node], 900)
     assert (the_incident(server)["resolution"], receiver.messages) == ("expired", [])

@@ -28,13 +28,13 @@ def judge_device(
 ) -> DeviceJudgement:
     """Needs an ailing reading or an event. The first critical event is the cause; the rest follow from it."""
     name = capitalised(name)
-    evidence = tuple(dict.fromkeys(describe_event(event) for event in events))[:10]
+    evidence = tuple(dict.fromkeys(_describe(event) + _follow_ups(event) for event in events))[:10]
     evidence += (reading.evidence,) if reading and reading.evidence else ()
     critical = next((event for event in events if event.severity == "critical"), None)
     if reading and reading.activity == "lost":
         return DeviceJudgement("lost", f"{name} is lost.", evidence, True)
     if critical:
-        return DeviceJudgement("faulted", f"{name} has faulted. {describe_event(critical)}", evidence, True)
+        return DeviceJudgement("faulted", f"{name} has faulted. {_describe(critical)}", evidence, True)
     if reading and reading.activity == "unresponsive":
         summary = f"{name} does not answer: its driver is unresponsive."
         return DeviceJudgement("unresponsive", summary, evidence, open_s >= timings.page_after_s)
@@ -44,10 +44,18 @@ def judge_device(
         )
         return DeviceJudgement("suspected", summary, evidence, reading.stalled_s >= timings.page_after_s)
     return DeviceJudgement(
-        "driver-warning", f"{name} has a warning. {describe_event(events[-1])}", evidence, False
+        "driver-warning", f"{name} has a warning. {_describe(events[-1])}", evidence, False
     )
 
 
-def describe_event(event: Event) -> str:
+def _describe(event: Event) -> str:
     code = "" if event.code is None else f"{capitalised(event.kind)} {event.code}: "
     return f"{code}{event.meaning.rstrip('.')}." + (f" {event.action}" if event.action else "")
+
+
+def _follow_ups(event: Event) -> str:
+    parts = [
+        f"{each.count:,} of {each.kind if each.code is None else f'{capitalised(each.kind)} {each.code}'}"
+        for each in event.follow_ups[:5]
+    ]
+    return f" It was followed by {', '.join(parts)}." if parts else ""

@@ -1,35 +1,45 @@
 """Counters cannot name a kernel, but they count its waves. Ranks in one kernel leave the same footprint."""
 
 from collections.abc import Sequence
-from statistics import median
 
 from wavewatch.model.jobs import Rank
 
 _ALIKE = 0.1
 _UNLIKE = 0.25
-_SMALLEST_CROWD = 7  # in a short pipeline, one stage alone can differ by design
+_CROWD = 7  # in a short pipeline, one stage alone can differ by design
+_COMPANY = 3
 
 
-def differences(ranks: Sequence[Rank]) -> dict[int, float]:
-    """From the usual footprint on that model of GPU, as a share; by index, for ranks that have one."""
-    result = {}
-    for kind in {(rank.gpu_model, len(rank.load)) for rank in ranks if rank.load}:
-        loads = {i: rank.load for i, rank in enumerate(ranks) if (rank.gpu_model, len(rank.load)) == kind}
-        usual = [median(column) for column in zip(*loads.values(), strict=True)]
-        for index, load in loads.items():
-            result[index] = max(abs(a - b) / max(a, b, 1e-9) for a, b in zip(load, usual, strict=True))
-    return result
+def groups(ranks: Sequence[Rank]) -> list[list[int]]:
+    """The indices of the ranks with a footprint, in groups that are alike. The largest comes first."""
+    found: list[list[int]] = []
+    for index, rank in enumerate(ranks):
+        if rank.load:
+            home = next((each for each in found if _difference(ranks[each[0]], rank) <= _ALIKE), None)
+            if home is None:
+                found.append(home := [])
+            home.append(index)
+    return sorted(found, key=len, reverse=True)
 
 
-def unusual(ranks: Sequence[Rank]) -> dict[int, float]:
-    return {index: share for index, share in differences(ranks).items() if share > _ALIKE}
+def loners(ranks: Sequence[Rank]) -> set[int]:
+    """Those whose footprint no other rank shares, where others on that model of GPU do share one."""
+    alike = groups(ranks)
+    models = {ranks[each[0]].gpu_model for each in alike if len(each) > 1}
+    return {each[0] for each in alike if len(each) == 1 and ranks[each[0]].gpu_model in models}
 
 
 def lone_outlier(ranks: Sequence[Rank]) -> int | None:
-    """The one rank that differs clearly, where a crowd of others agrees."""
-    odd = unusual(ranks)
-    if len(odd) != 1:
+    """The one rank that differs clearly, where all the others are in company."""
+    *others, last = groups(ranks) or [[]]
+    if len(last) != 1 or not others or len(others[-1]) < _COMPANY:
         return None
-    ((index, share),) = odd.items()
-    crowd = sum(bool(rank.load) and rank.gpu_model == ranks[index].gpu_model for rank in ranks) - 1
-    return index if share > _UNLIKE and crowd >= _SMALLEST_CROWD else None
+    odd = ranks[last[0]]
+    crowded = any(len(each) >= _CROWD and ranks[each[0]].gpu_model == odd.gpu_model for each in others)
+    return last[0] if crowded and all(_difference(ranks[each[0]], odd) > _UNLIKE for each in others) else None
+
+
+def _difference(one: Rank, other: Rank) -> float:
+    if (one.gpu_model, len(one.load)) != (other.gpu_model, len(other.load)):
+        return 1
+    return max(abs(a - b) / max(a, b, 1e-9) for a, b in zip(one.load, other.load, strict=True))

@@ -17,13 +17,13 @@ def ranks_to_capture(
 ) -> list[int]:
     """Indices of the ranks to add to those `asked`, oddest first: a node captures one process at a time."""
     still = [index for index, rank in enumerate(ranks) if rank.state in ("stalled", "idle")]
-    states, unusual = Counter(ranks[index].state for index in still), footprints.unusual(ranks)
+    states = Counter(ranks[index].state for index in still)
+    company = {index: len(group) for group in footprints.groups(ranks)[1:] for index in group}
     pointed_at = counts.behind.keys() | counts.astray
-    look = {i: (ranks[i].state, ranks[i].footprint if i in unusual else None) for i in still}
-    alike = Counter(look.values())
     fewer = "idle" if states["idle"] <= states["stalled"] else "stalled"
-    odd = [i for i in still if i in pointed_at or i in unusual or ranks[i].state == fewer]
-    odd.sort(key=lambda index: (alike[look[index]], index not in pointed_at))
+    odd = [i for i in still if i in pointed_at or i in company or ranks[i].state == fewer]
+    rarity = {index: company.get(index, states[ranks[index].state]) for index in odd}
+    odd.sort(key=lambda index: (rarity[index] > 1, index not in pointed_at, rarity[index]))
     ordinary = sorted(set(still) - set(odd))
     if len(still) <= _MOST_ODD + _MOST_ORDINARY:
         chosen = odd + ordinary
