@@ -4,6 +4,7 @@
 
 The fleet is simulated. Two real dumps of one process add their pages. The server runs on SQLite in this
 process, and is asked over HTTP. Each page must answer within 200 ms, with at most 300 kB before compression.
+CPU is that of the whole process during an answer, which a busy machine changes less than the time.
 """
 
 import argparse
@@ -124,17 +125,20 @@ class Bench:
         return json.loads(self.get(f"/api/v1/{path}")[1])
 
     def measure(self, name, path):
-        times, size = [], 0
+        times, cpu_times, size = [], [], 0
         for _ in range(REPEATS):
             self.renew_pulses()  # so the whole fleet is always being read anew, as in a live one
+            cpu_s = time.process_time()
             milliseconds, body = self.get(path)
+            cpu_times.append(1000 * (time.process_time() - cpu_s))
             times.append(milliseconds)
             size = max(size, len(body) / 1000)
         median = statistics.median(times)
         missed = median > MOST_MS or size > MOST_KB
         mark = "MISS" if missed else "the slowest misses" if max(times) > MOST_MS else ""
         self.misses += missed
-        print(f"{name:34} {times[0]:6.0f} {median:6.0f} {max(times):7.0f} {size:5.0f}  {mark}", flush=True)
+        figures = (times[0], median, max(times), statistics.median(cpu_times), max(cpu_times), size)
+        print(f"{name:28}", *(f"{figure:8.0f}" for figure in figures), mark, flush=True)
 
     def measure_capture(self, name, capture_id):
         home = f"/captures/{capture_id}/dispatches/0"
@@ -159,7 +163,8 @@ def main():
             time.sleep(1)
         read_s = time.perf_counter() - start
         print(f"First page: {first_ms:.0f} ms. {fleet['gpu_count']:,} GPUs read in {read_s:.0f} s.")
-        print(f"{'page, in ms and kB':34} {'first':>6} {'median':>6} {'slowest':>7} {'kB':>5}")
+        titles = ("first", "median", "slowest", "CPU", "most CPU", "kB")
+        print(f"{'page, in ms':28}", *(f"{title:>8}" for title in titles))
         (incident,) = bench.api("incidents")["items"]
         bench.measure_capture("simulated chip", incident["capture_id"])
         for name, path in {
