@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from wavewatch.app.core.bodies import LARGEST_CAPTURE
 from wavewatch.app.core.errors import Overloaded
 from wavewatch.app.core.failures import problem_response
+from wavewatch.app.core.gathering import Gathering
 
 _FULL = "too many requests are under way"
 BODY_WITHIN_S = 120  # or a node that dies in mid-request would keep its place for ever
@@ -15,8 +16,9 @@ BODY_WITHIN_S = 120  # or a node that dies in mid-request would keep its place f
 
 @dataclass
 class _Room:
-    requests: int
-    body_bytes: int
+    most_requests: int
+    body_bytes: int  # that are still free
+    requests: int = 0
 
 
 class Admission:
@@ -27,20 +29,26 @@ class Admission:
         self.pulses = _Room(8192, 128 * 2**20)
         self.agents = _Room(256, 128 * 2**20)
         self.people = _Room(1024, 128 * 2**20)
+        self._gathering = Gathering(self._only_pulses_wait)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         room, declared = self._room_for(scope["path"]), _declared_bytes(scope)
-        if not room.requests or (declared or 0) > room.body_bytes:
+        if room.requests >= room.most_requests or (declared or 0) > room.body_bytes:
             return await problem_response(Overloaded(_FULL))(scope, receive, send)
         body = _Body(room, declared, receive)
-        room.requests -= 1
+        room.requests += 1
+        if room is self.pulses:
+            self._gathering.note_pulse()
         try:
             return await self._app(scope, receive if declared == 0 else body.receive, send)
         finally:
-            room.requests += 1
+            room.requests -= 1
             room.body_bytes += body.taken
+
+    def _only_pulses_wait(self) -> bool:
+        return self.pulses.requests > 1 and not self.agents.requests and not self.people.requests
 
     def _room_for(self, path: str) -> _Room:
         if path == "/api/v1/agent/pulse":

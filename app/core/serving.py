@@ -1,6 +1,7 @@
 """Runs the web application on uvicorn."""
 
 import contextlib
+import gc
 import resource
 import socket
 
@@ -39,6 +40,7 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=5,
     )
+    gc.freeze()  # a full collection stops every thread, and need not walk what the imports made
     return uvicorn.Server(config)
 
 

@@ -11,9 +11,9 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, insert_new, lock
 from wavewatch.app.core.schema import Row, upsert
-from wavewatch.app.history.formats import Chunk, pack_chunk, point_identity, point_ms, sample_points
+from wavewatch.app.history.formats import Chunk, pack_chunk, point_identity, point_ms, points_by_unit
 from wavewatch.app.history.samples import IN_SLOTS, hours_with_samples, slots_of
-from wavewatch.app.history.tables import HOUR_S, chunks, compactions, samples
+from wavewatch.app.history.tables import HOUR_S, SLOTS_PER_HOUR, chunks, compactions, samples
 from wavewatch.app.nodes.tables import nodes
 
 _SETTLES_IN_S = 120  # after its end, an hour still gets pulses
@@ -22,6 +22,7 @@ _REST_S = 0.2  # between turns, so that a large fleet's compaction takes a fract
 _NODES_AT_ONCE = 8
 _ROWS_AT_ONCE = 5000  # in a transaction, and about so many in a turn
 _STEPS_IN_A_TURN = 50
+_Unit = tuple[int, str]  # with its node
 _CHUNK_COLUMNS = ("hour", "node_id", "unit", "point_count", "points")
 _SAMPLES = select(samples.c.id, samples.c.node_id, samples.c.at, samples.c.sent_ms, samples.c.gauges).where(
     IN_SLOTS, samples.c.node_id.between(bindparam("first_node"), bindparam("last_node"))
@@ -37,8 +38,8 @@ def compact(context: Context, _key: str) -> float:
             if rows or not _plan(context):
                 return context.now() + _AGAIN_S
         else:
-            # Removing a row costs a tenth of merging it.
-            rows += 1 + (_remove(context, job) // 10 if job.next_node_id is None else _merge(context, job))
+            # Removing a row costs a fraction of merging it.
+            rows += 1 + (_remove(context, job) // 5 if job.next_node_id is None else _merge(context, job))
         if rows >= _ROWS_AT_ONCE:
             break
     return context.now() + _REST_S
@@ -51,7 +52,8 @@ def _plan(context: Context) -> bool:
         with context.database.write() as db:
             lock(db, Lock.SAMPLES, wait_s=1)  # so no sample with a lower id is still to be committed
             plan = {"last_sample_id": db.scalar(select(func.max(samples.c.id))) or 0, "next_node_id": 0}
-            db.execute(upsert(db, compactions).on_conflict_do_nothing(), [plan | {"hour": h} for h in hours])
+            rows = [plan | {"hour": hour, "next_slot": hour * SLOTS_PER_HOUR} for hour in hours]
+            db.execute(upsert(db, compactions).on_conflict_do_nothing(), rows)
     return bool(hours)
 
 
@@ -83,39 +85,32 @@ def _samples_of(db: Connection, job: Row, node_ids: Sequence[int]) -> tuple[Sequ
     return node_ids, rows
 
 
-def _merged(
-    hour: int, rows: Sequence[Row], earlier: Sequence[Row]
-) -> dict[tuple[int, str], tuple[int, bytes]]:
-    # The first to arrive of a pulse's repeats is kept, so it is written last.
-    found: dict[int, dict[str, dict[bytes, bytes]]] = defaultdict(lambda: defaultdict(dict))
-    for _, node_id, at, sent_ms, sample in sorted(map(tuple, rows), reverse=True):
-        units, points = found[node_id], sample_points(hour, at, sent_ms, sample)
-        identity = point_identity(next(iter(points.values())))
-        for unit, point in points.items():
-            units[unit][identity] = point
-    for old in earlier:
-        if old.unit in found.get(old.node_id, ()):
-            found[old.node_id][old.unit] |= {
-                point_identity(each): each for each in Chunk(old.points).points()
-            }
-    return {
-        (node_id, unit): (len(points), pack_chunk(sorted(points.values(), key=point_ms)))
-        for node_id, units in found.items()
-        for unit, points in units.items()
+def _merged(hour: int, rows: Sequence[Row], earlier: Sequence[Row]) -> dict[_Unit, tuple[int, bytes]]:
+    of_nodes: dict[int, dict[int, tuple[float, int, bytes]]] = defaultdict(dict)
+    for _, node_id, at, sent_ms, sample in sorted(map(tuple, rows)):
+        of_nodes[node_id].setdefault(sent_ms, (at, sent_ms, sample))  # the first of a pulse's repeats
+    found = {
+        (node_id, unit): points
+        for node_id, of_node in of_nodes.items()
+        for unit, points in points_by_unit(hour, sorted(of_node.values())).items()
     }
+    for old in earlier:
+        if late := found.get((old.node_id, old.unit)):
+            once = {point_identity(each): each for each in (*late, *Chunk(old.points).points())}
+            found[old.node_id, old.unit] = sorted(once.values(), key=point_ms)
+    return {key: (len(points), pack_chunk(points)) for key, points in found.items()}
 
 
 def _remove(context: Context, job: Row) -> int:
-    c, slots = samples.c, slots_of(job.hour)
-    some = select(c.id).where(
-        c.slot.between(slots["first_slot"], slots["last_slot"]), c.id + 0 <= job.last_sample_id
-    )  # by slot, not id
+    """Slot by slot, since those rows lie together on disk, as one node's do not."""
+    c, end = samples.c, (job.hour + 1) * SLOTS_PER_HOUR
     with context.database.write() as db:
-        removed = db.execute(
-            delete(samples).where(c.id.in_(some.order_by(c.slot).limit(_ROWS_AT_ONCE)))
-        ).rowcount
-        if removed < _ROWS_AT_ONCE:
-            db.execute(delete(compactions).where(*_unchanged(job)))
+        fleet_size = db.scalar(select(func.max(nodes.c.id))) or 1
+        until = min(job.next_slot + max(_ROWS_AT_ONCE // fleet_size, 1), end)
+        merged = c.id + 0 <= job.last_sample_id  # the sum keeps the planner from going by id
+        removed = db.execute(delete(samples).where(c.slot.between(job.next_slot, until - 1), merged)).rowcount
+        progress = delete(compactions) if until == end else update(compactions).values(next_slot=until)
+        db.execute(progress.where(*_unchanged(job)))
     return removed
 
 

@@ -2,9 +2,12 @@
 
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from operator import attrgetter
+from itertools import groupby
+from operator import attrgetter, itemgetter
+from typing import Any
 
 import msgspec
 import zstandard
@@ -45,21 +48,36 @@ def unpack_gauges(packed: bytes) -> tuple[float, ...]:
     return struct.unpack(f"<{len(packed) // 4}f", packed)
 
 
+def rounded(values: Iterable[float], decimals: int) -> list[float | None]:
+    """Several times as fast as round(): a sum as large as `shift` has no room for a fraction."""
+    scale, shift = 10.0 ** min(decimals, 12), 1.5 * 2**52
+    return [(each * scale + shift - shift) / scale if each == each else None for each in values]
+
+
 def pack_sample(units: Sequence[str], gauges: bytes) -> bytes:
     return b"\x01" + msgspec.msgpack.encode((units, gauges))
 
 
-def sample_points(hour: int, at: float, sent_ms: int, sample: bytes) -> dict[str, bytes]:
-    """A point of each unit: its times, then its gauges."""
-    if sample[0] != _VERSION:
-        raise NewerFormat(sample[0])
-    units, gauges = _SAMPLE.decode(sample[1:])
-    times, width = (
-        _TIMES.pack(round((at - hour * 3600) * 1000), sent_ms & 0xFFFFFFFF),
-        len(gauges) // len(units),
-    )
-    points = {unit: times + gauges[n * width : (n + 1) * width] for n, unit in enumerate(units)}
-    return points if width == GAUGES_BYTES else {unit: _resized(point) for unit, point in points.items()}
+def points_by_unit(
+    hour: int, samples: Iterable[Sequence[Any]], only: str | None = None
+) -> dict[str, list[bytes]]:
+    """From rows of `at`, `sent_ms` and `gauges`. A point is its times, and then its gauges."""
+    decoded = []
+    for at, sent_ms, sample in samples:
+        if sample[0] != _VERSION:
+            raise NewerFormat(sample[0])
+        units, gauges = _SAMPLE.decode(sample[1:])
+        times = _TIMES.pack(round((at - hour * 3600) * 1000), sent_ms & 0xFFFFFFFF)
+        decoded.append(((units, len(gauges) // len(units)), times, gauges))
+    points: dict[str, list[bytes]] = defaultdict(list)
+    for (units, width), group in groupby(decoded, itemgetter(0)):  # nearly always there is one
+        alike = list(group)
+        for unit, position in {unit: position for position, unit in enumerate(units)}.items():
+            if only in (None, unit):
+                own = slice(position * width, (position + 1) * width)
+                found = [times + gauges[own] for _, times, gauges in alike]
+                points[unit] += found if width == GAUGES_BYTES else map(_resized, found)
+    return points
 
 
 def point_ms(point: bytes) -> int:

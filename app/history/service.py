@@ -1,5 +1,6 @@
 """One GPU's gauges over time."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -64,8 +65,7 @@ def gpu_history(context: Context, gpu_id: str, span_s: float, partition: str | N
 
 def _samples(db: Connection, hour: int, node_id: int, unit: str) -> _Run:
     rows = db.execute(_SAMPLES, slots_of(hour) | {"node_id": node_id}).all()
-    found = (formats.sample_points(hour, *row).get(unit) for row in rows)
-    points = sorted(filter(None, found), key=formats.point_ms)
+    points = formats.points_by_unit(hour, sorted(map(tuple, rows)), only=unit).get(unit, [])
     return _Run(hour, [formats.point_ms(point) for point in points], points.__getitem__)
 
 
@@ -88,5 +88,6 @@ def _thinned(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[tuple[int
 
 
 def _tidied(values: Sequence[float]) -> list[float | None]:
-    """A 32-bit float has seven digits, so 399.79998779 was 399.8."""
-    return [each if each.is_integer() else float(f"{each:.7g}") if each == each else None for each in values]
+    """To seven digits of the largest, which is all that a 32-bit float has: 399.79998779 was 399.8."""
+    largest = max(map(abs, filter(math.isfinite, values)), default=0) or 1
+    return formats.rounded(values, max(6 - math.floor(math.log10(largest)), 0))

@@ -43,4 +43,5 @@ compactions = Table(
     Column("hour", BigInteger, primary_key=True, autoincrement=False),
     Column("last_sample_id", BigInteger, nullable=False),  # later ones wait for the next round
     Column("next_node_id", BigInteger),  # null when all are merged, and only their removal is left
+    Column("next_slot", BigInteger, nullable=False),  # to remove
 )

@@ -14,7 +14,7 @@ _DECODER = msgspec.msgpack.Decoder(list[Entry])
 
 def pack_batch(entries: Sequence[Entry]) -> bytes:
     # The bodies are compressed already. This keeps PostgreSQL from trying, which costs ten times as much.
-    return _VERSION + zstandard.compress(msgspec.msgpack.encode(entries), 1)
+    return _VERSION + zstandard.compress(msgspec.msgpack.encode(entries), -1)
 
 
 def unpack_batch(packed: bytes) -> list[Entry]:

@@ -5,31 +5,29 @@ from sqlalchemy.exc import OperationalError, TimeoutError
 from starlette.types import Receive, Scope, Send
 
 from wavewatch.app.access.service import digest
-from wavewatch.app.core.bodies import LARGEST_MESSAGE, decode, read_body
+from wavewatch.app.core.bodies import LARGEST_MESSAGE, read_body
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotSignedIn, Problem
 from wavewatch.app.core.failures import as_problem, problem_response
 from wavewatch.app.pulses.credentials import Credentials
-from wavewatch.app.pulses.intake import Arrival, Intake, Prepared
-from wavewatch.app.pulses.writer import Writer
-from wavewatch.model.messages import PulseMessage
+from wavewatch.app.pulses.intake import Intake
+from wavewatch.app.pulses.writer import Push, Writer
 
 PULSE_PATH = "/api/v1/agent/pulse"
 
 
 class PulseEndpoint:
     def __init__(self, context: Context) -> None:
-        self._context, self._intake, self._credentials = context, Intake(context), Credentials(context)
-        self._writer = Writer(self._intake, self._credentials)
+        self._context, self._credentials = context, Credentials(context)
+        self._writer = Writer(Intake(context), self._credentials)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            self._writer.check_room()
             token = _token_of(scope)
             key = digest(token)
             node_id = self._credentials.nodes.get(key) or await self._credentials.look_up(token, key)
-            pulse = self._prepare(node_id, await read_body(receive, LARGEST_MESSAGE))
-            outcome = await self._writer.add(pulse, key)
+            body = await read_body(receive, LARGEST_MESSAGE)
+            outcome = await self._writer.add(Push(node_id, key, body, self._context.now()))
         except (Problem, OperationalError, TimeoutError) as error:
             outcome = as_problem(error)
         if isinstance(outcome, Problem):
@@ -38,12 +36,6 @@ class PulseEndpoint:
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": answer})
-
-    def _prepare(self, node_id: int, body: bytes) -> Prepared:
-        """Apart from the wait, so that neither the body nor the message is held through it."""
-        message = decode(body, PulseMessage)
-        self._writer.check_room(is_backlog=message.age_s > 0)
-        return self._intake.prepare(Arrival(node_id, message, body, self._context.now()))
 
 
 def _token_of(scope: Scope) -> str:

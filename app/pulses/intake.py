@@ -7,6 +7,7 @@ import zstandard
 from sqlalchemy import Connection, insert, select
 
 from wavewatch.app.captures.requests import waiting_requests
+from wavewatch.app.captures.tables import captures
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, lock
 from wavewatch.app.history.samples import SampleRow, sample_row, store_samples
@@ -21,6 +22,7 @@ from wavewatch.model.messages import PulseMessage, Reply
 _JUDGING_TAKES_S = 1.0
 _RECHECK_EVERY_S = 1800  # mends a membership that two servers changed in the wrong order
 _NOTHING = Reply()
+_ANY_REQUEST = select(captures.c.id).where(captures.c.state == "requested").limit(1)
 _ADD_BATCH = insert(pulse_batches).returning(pulse_batches.c.id)
 
 
@@ -42,8 +44,6 @@ class Prepared(NamedTuple):
 
 
 class Intake:
-    """One thread may prepare while another commits."""
-
     def __init__(self, context: Context) -> None:
         self._context = context
         self._compressor = zstandard.ZstdCompressor(level=1)
@@ -77,7 +77,7 @@ class Intake:
             unknown_boot = {each.node_id for each in changed if not _update_node(db, each)}
             concerns = {node_id: each.concerns for node_id, each in newest.items() if each.concerns}
             scheduled = schedule_judging(db, concerns.values(), now)
-            requests = waiting_requests(db)
+            requests = waiting_requests(db) if db.scalar(_ANY_REQUEST) else {}
             entries = [(each.node_id, each.age_s, each.heard) for each in newest.values()]
             batch_id = entries and db.scalar(_ADD_BATCH, {"at": now, "pulses": pack_batch(entries)})
         if batch_id:

@@ -16,6 +16,8 @@ __all__ = ["Heard", "Latest", "unpack_pulse"]
 _BATCHES_AT_ONCE = 8
 _ID = pulse_batches.c.id
 _ENDS = select(select(func.min(_ID)).scalar_subquery(), select(func.max(_ID)).scalar_subquery())
+_ENROLLED = select(func.count()).select_from(nodes)
+_RETIRED = select(nodes.c.id).where(nodes.c.retired_at >= 0)
 _BATCHES = select(_ID, pulse_batches.c.pulses).where(_ID.in_(bindparam("ids", expanding=True))).order_by(_ID)
 
 
@@ -24,7 +26,6 @@ class Latest:
         self._database = database
         self._heard: dict[int, Heard] = {}
         self._names: dict[int, str] = {}
-        self._named: tuple[object, ...] = ()
         self._newest_id = 0
         # Ids are given out before their commit, so a lower one can appear after a higher one.
         self._missing_ids: set[int] = set()
@@ -69,13 +70,15 @@ class Latest:
                     self._take(batch_id, unpack_batch(packed))
 
     def names(self) -> dict[int, str]:
-        """Of all nodes, by id, in the order of their enrolment. The caller must not change it."""
+        """Of the nodes that are not retired, by id, in the order of their enrolment."""
         with self._database.read() as db:
-            named = tuple(db.execute(select(func.count(), func.max(nodes.c.id))).one())
-            if named != self._named:
-                rows = db.execute(select(nodes.c.id, nodes.c.name).order_by(nodes.c.id))
-                self._names, self._named = {row.id: row.name for row in rows}, named
-        return self._names
+            if db.scalar(_ENROLLED) != len(self._names):  # a node is never renamed or removed
+                rows = db.execute(select(nodes.c.id, nodes.c.name))
+                self._names = dict(sorted((row.id, row.name) for row in rows))
+            names = self._names.copy()
+            for node_id in db.scalars(_RETIRED):
+                names.pop(node_id, None)
+        return names
 
     def _expect(self, batch_id: int) -> None:
         self._missing_ids.update(range(self._newest_id + 1, batch_id + 1))

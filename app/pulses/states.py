@@ -5,7 +5,7 @@ import sys
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import Invalid
-from wavewatch.app.history.formats import GAUGES, GAUGES_BYTES
+from wavewatch.app.history.formats import GAUGES, GAUGES_BYTES, rounded
 from wavewatch.app.pulses.heard import Heard, summarise, unpack_pulse
 from wavewatch.model.common import record
 
@@ -46,7 +46,7 @@ def gpu_states(context: Context, gauge: str) -> GpuStates:
         gpu_counts=[len(heard.cards) for heard in pulses],
         pci_addresses=addresses,
         states=states,
-        values=[(each * 1000 + 0.5) // 1 / 1000 if each == each else None for each in values],
+        values=rounded(values, 3),
     )
 
 

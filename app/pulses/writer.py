@@ -6,71 +6,94 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 from sqlalchemy.exc import OperationalError, TimeoutError
 
+from wavewatch.app.core.bodies import decode
 from wavewatch.app.core.errors import Invalid, NotSignedIn, Overloaded, Problem
 from wavewatch.app.core.failures import as_problem
 from wavewatch.app.pulses.credentials import Credentials
-from wavewatch.app.pulses.intake import Intake, Prepared
-from wavewatch.model.messages import Reply
+from wavewatch.app.pulses.intake import Arrival, Intake, Prepared
+from wavewatch.model.messages import PulseMessage, Reply
 
 log = logging.getLogger(__name__)
-_BETWEEN_COMMITS_S = 0.25
 MOST_WAITING = 4096
-MOST_WAITING_BACKLOG = 256  # after an outage, old pulses must not crowd out the present
+BACKLOG_WAITS_FROM = 512  # after an outage, old pulses must not crowd out the present
 
 
-class _Waiting(NamedTuple):
-    pulse: Prepared
+class Push(NamedTuple):
+    node_id: int
     digest: str  # of its credential
-    outcome: "asyncio.Future[Reply | Problem]"
+    body: bytes
+    received_at: float
+
+
+class _Age(msgspec.Struct):
+    age_s: float = 0
 
 
 class Writer:
+    """Bodies are decoded a batch at a time too, since that keeps the processor's caches warm."""
+
     def __init__(self, intake: Intake, credentials: Credentials) -> None:
         self._intake, self._credentials = intake, credentials
-        self._waiting: list[_Waiting] = []
-        self._backlog = 0
+        self._waiting: list[tuple[Push, asyncio.Future[Reply | Problem]]] = []
         self._task: asyncio.Task[None] | None = None
 
-    def check_room(self, is_backlog: bool = False) -> None:
+    def add(self, push: Push) -> "asyncio.Future[Reply | Problem]":
+        """The future is done when the pulse is on disk, or has failed."""
         if len(self._waiting) >= MOST_WAITING:
             raise Overloaded("more pulses wait than the database takes")
-        if is_backlog and self._backlog >= MOST_WAITING_BACKLOG:
-            raise Overloaded("more old pulses wait than the database takes; new ones come first")
-
-    def add(self, pulse: Prepared, digest: str) -> "asyncio.Future[Reply | Problem]":
-        """The future is done when the pulse is on disk, or has failed."""
+        if len(self._waiting) >= BACKLOG_WAITS_FROM and _is_backlog(push.body):
+            raise Overloaded("many pulses wait, and new ones come before old ones")
         outcome: asyncio.Future[Reply | Problem] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Waiting(pulse, digest, outcome))
-        self._backlog += pulse.age_s > 0
+        self._waiting.append((push, outcome))
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._write())
         return outcome
 
     async def _write(self) -> None:
         while self._waiting:
-            began, batch = time.monotonic(), self._waiting
-            self._waiting, self._backlog = [], 0
-            for each, outcome in zip(batch, await asyncio.to_thread(self._commit, batch), strict=True):
-                if not each.outcome.done():
-                    each.outcome.set_result(outcome)
+            began, batch, self._waiting = time.monotonic(), self._waiting, []
+            outcomes = await asyncio.to_thread(self._store, [push for push, _ in batch])
+            for (_, future), outcome in zip(batch, outcomes, strict=True):
+                if not future.done():
+                    future.set_result(outcome)
             if len(batch) > 1 or self._waiting:  # a lone node need not wait for company
-                await asyncio.sleep(_BETWEEN_COMMITS_S - (time.monotonic() - began))
+                await asyncio.sleep(_between_commits_s(len(batch)) - (time.monotonic() - began))
 
-    def _commit(self, batch: Sequence[_Waiting]) -> list[Reply | Problem]:
+    def _store(self, pushes: Sequence[Push]) -> list[Reply | Problem]:
         try:
-            revoked = self._credentials.revoked({each.digest for each in batch})
-            allowed = [each.pulse for each in batch if each.digest not in revoked]
-            replies = iter(self._intake.commit(allowed) if allowed else ())
+            revoked = self._credentials.revoked({push.digest for push in pushes})
+            prepared = [self._prepare(push, push.digest in revoked) for push in pushes]
+            valid = [each for each in prepared if isinstance(each, Prepared)]
+            replies = iter(self._intake.commit(valid) if valid else ())
         except (OperationalError, TimeoutError) as error:
-            return [as_problem(error)] * len(batch)
+            return [as_problem(error)] * len(pushes)
         except Exception:
-            if half := len(batch) // 2:  # one bad pulse must not fail the others
-                return self._commit(batch[:half]) + self._commit(batch[half:])
-            log.exception("Cannot store a pulse of node %d", batch[0].pulse.node_id)
+            if half := len(pushes) // 2:  # one bad pulse must not fail the others
+                return self._store(pushes[:half]) + self._store(pushes[half:])
+            log.exception("Cannot store a pulse of node %d", pushes[0].node_id)
             return [Invalid("the pulse cannot be stored; the server's log says why")]
-        return [
-            NotSignedIn("the token is unknown, or has expired") if each.digest in revoked else next(replies)
-            for each in batch
-        ]
+        return [each if isinstance(each, Problem) else next(replies) for each in prepared]
+
+    def _prepare(self, push: Push, revoked: bool) -> Prepared | Problem:
+        if revoked:
+            return NotSignedIn("the token is unknown, or has expired")
+        try:
+            message = decode(push.body, PulseMessage)
+        except Invalid as problem:
+            return Invalid(str(problem))  # without the traceback, which holds the body
+        return self._intake.prepare(Arrival(push.node_id, message, push.body, push.received_at))
+
+
+def _between_commits_s(pulses: int) -> float:
+    """A commit costs as much as ten pulses, so only a middling fleet gains by waiting long."""
+    return min(0.05 * pulses, 0.4 if pulses < 150 else 0.2)
+
+
+def _is_backlog(body: bytes) -> bool:
+    try:
+        return decode(body, _Age).age_s > 0
+    except Invalid:
+        return False  # it gets its reason with the batch

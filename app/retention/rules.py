@@ -15,6 +15,7 @@ from wavewatch.app.history.tables import HOUR_S, SLOT_S, chunks, samples
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.app.jobs.tables import jobs, ranks
 from wavewatch.app.nodes.tables import nodes
+from wavewatch.app.rules.tables import silences
 from wavewatch.diagnosis.devices import EVENT_LIFE_S
 
 DAY_S = 86_400
@@ -61,6 +62,7 @@ def record_rules(context: Context) -> list[Rule]:
         Rule(ranks, (ranks.c.ended_at < old) & ~exists().where(incidents.c.job_id == ranks.c.job_id)),
         Rule(jobs, (jobs.c.ended_at < old) & ~job_is_needed, at_once=100),
         Rule(deliveries, (deliveries.c.state != "waiting") & (deliveries.c.created_at < old)),
+        Rule(silences, (silences.c.ends_at < ancient) & (silences.c.source != "file")),
         Rule(tokens, tokens.c.expires_at <= now),
         Rule(audit, audit.c.at < ancient),
     ]

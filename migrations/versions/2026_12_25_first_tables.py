@@ -43,6 +43,7 @@ def upgrade() -> None:
         sa.Column("hour", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("last_sample_id", sa.BigInteger(), nullable=False),
         sa.Column("next_node_id", sa.BigInteger()),
+        sa.Column("next_slot", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("hour", name=op.f("pk_compactions")),
     )
     op.create_table(
@@ -126,6 +127,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
         sa.UniqueConstraint("name", name=op.f("uq_nodes_name")),
     )
+    op.create_index(op.f("ix_nodes_retired_at"), "nodes", ["retired_at"])
     op.create_table(
         "pulse_batches",
         sa.Column("id", ID, nullable=False),

@@ -1,5 +1,6 @@
 """The agent's messages reach a real server, whatever happens on the way."""
 
+import json
 import time
 
 import pytest
@@ -7,9 +8,10 @@ import pytest
 from tests.serving import Server
 from wavewatch.agents.courier import Courier
 from wavewatch.agents.spool import Spool
-from wavewatch.agents.uplink import Uplink
+from wavewatch.agents.uplink import Unreachable, Uplink
 from wavewatch.model.events import Event
-from wavewatch.model.messages import CaptureMessage, EventsMessage
+from wavewatch.model.messages import CaptureMessage, EventsMessage, PulseMessage, Reply
+from wavewatch.model.pulse import Pulse
 
 FOR_EVER = float("inf")
 
@@ -80,3 +82,68 @@ def test_a_full_spool_drops_the_oldest_pulses_before_any_event(tmp_path):
 def test_an_address_that_is_none_is_refused(url):
     with pytest.raises(ValueError, match="no server address"):
         Uplink(url, "token", "gpu-07")
+
+
+class Line:
+    """Stands for the uplink. It notes what gets through, and refuses what `refuses` picks."""
+
+    def __init__(self, folder):
+        self.now, self.taken, self.tries, self.refuses = 0.0, [], 0, lambda message: False
+        self.courier = Courier(self, Spool(folder), lambda: self.now)
+
+    def push(self, kind, body):
+        self.tries += 1
+        if self.refuses(message := json.loads(body)):
+            raise Unreachable("overloaded", retry_after_s=5)
+        self.taken.append(message["id"])
+        return Reply()
+
+    def pulse(self, name, after_s=10):
+        self.now += after_s
+        self.courier.send(
+            "pulse", PulseMessage(id=name, at=time.time(), boot="b", pulse=Pulse(interval_s=10))
+        )
+
+
+def test_after_an_outage_the_newest_pulse_goes_first_then_events_then_old_pulses(tmp_path):
+    line = Line(tmp_path)
+    line.refuses = lambda _: True
+    line.pulse("first")
+    line.pulse("second")
+    line.courier.send("events", events(1))
+    line.refuses = lambda _: False
+    line.pulse("third")
+    line.courier.send_backlog(FOR_EVER)
+    assert line.taken == ["third", "m1", "first", "second"]
+
+
+def test_old_pulses_wait_until_a_new_one_has_got_through(tmp_path):
+    line = Line(tmp_path)
+    line.refuses = lambda _: True
+    line.pulse("first")
+    line.refuses, line.now = lambda _: False, line.now + 60
+    line.courier.send_backlog(FOR_EVER)
+    assert line.taken == []
+
+
+@pytest.mark.parametrize("kind", ["pulse", "events"])
+def test_a_backlog_that_is_put_off_delays_no_new_pulse(tmp_path, kind):
+    line = Line(tmp_path)
+    line.courier.spool.add(kind, b'{"id": "old"}')
+    line.refuses = lambda message: message["id"] == "old"
+    for name in "abc":
+        line.pulse(name, after_s=1)
+        line.courier.send_backlog(FOR_EVER)
+    assert (line.taken, line.tries, len(line.courier.spool)) == (["a", "b", "c"], 4, 1)
+
+
+def test_retry_after_is_obeyed_and_a_fleet_does_not_come_back_at_once(tmp_path):
+    waits = set()
+    for number in range(40):
+        line = Line(tmp_path / str(number))
+        line.refuses = lambda _: True
+        while line.tries < 2:
+            line.courier.send("inventory", events(1), keep=False)
+            line.now += 0.125
+        waits.add(line.now - 0.125)
+    assert (min(waits) >= 5, max(waits) <= 9, len(waits) > 8) == (True, True, True)

@@ -1,0 +1,46 @@
+"""The state of all GPUs in one answer."""
+
+import pytest
+
+from tests.history.past import FIRST_CARD, PastNode, card
+from tests.serving import START, Server
+from wavewatch.app.maintenance import service as maintenance
+
+pytestmark = pytest.mark.synthetic
+SECOND_CARD = "0000:02:00.0"
+
+
+def test_it_gives_each_cards_state_and_one_gauge(server):
+    silent, split, _unheard, empty = (
+        PastNode(server, name) for name in ("silent", "split", "unheard", "empty")
+    )
+    silent.send([START - 31], lambda _: [card(power_watts=399.8)])
+    parts = [card("1", "working", power_watts=1), card("2", "stalled")]
+    split.send(
+        [START], lambda _: [card(activity="unknown", power_watts=0), *parts, card(address=SECOND_CARD)]
+    )
+    empty.send([START], lambda _: [])
+    assert server.get("gpu-states", gauge="power_watts") == {
+        "gauge": "power_watts",
+        "nodes": ["silent", "split", "empty"],
+        "last_pulse_at": [START - 31, START, START],
+        "gpu_counts": [1, 2, 0],
+        "pci_addresses": [FIRST_CARD, FIRST_CARD, SECOND_CARD],
+        "states": ["silent", "stalled", "working"],
+        "values": [399.8, 0, None],
+    }
+    assert [gpu["state"] for gpu in server.items("gpus")[:2]] == ["silent", "stalled"]
+
+
+def test_new_nodes_come_and_retired_ones_go(server):
+    PastNode(server, "old").send([START - 3600])
+    assert server.get("gpu-states")["nodes"] == ["old"]
+    PastNode(server, "new").send([START])
+    maintenance.retire(server.context, "admin", "old")
+    assert server.get("gpu-states")["nodes"] == ["new"]
+
+
+def test_an_unknown_gauge_is_refused_with_the_known_ones(tmp_path):
+    with Server(tmp_path) as server:
+        response = server.call("GET", "gpu-states", params={"gauge": "watts"})
+        assert (response.status_code, "power_watts" in response.json()["error"]["message"]) == (422, True)
