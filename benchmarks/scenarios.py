@@ -35,7 +35,7 @@ WAITING = Doing(kernels.ALL_REDUCE)
 
 
 def idle_stage(cast, rank, _since_s):
-    """One rank is stuck, and the next, a victim, waits on the host."""
+    """One rank is stuck, and a victim waits on the host. Of two ranks, pulses cannot tell which is which."""
     if rank == cast.odd:
         return Doing(kernels.LAYER_NORM)
     return Doing(cpu_percent=0.3) if rank == (cast.odd + 1) % cast.ranks else WAITING
@@ -48,7 +48,7 @@ def straggler(cast, rank, since_s):
 
 # Beside the simulator's own scenarios: these invite a wrong name, or a flapping alert.
 SCENARIOS["dead-link"] = Scenario(lambda *_: WAITING, ("h100", "mi300x"), cause=None)
-SCENARIOS["idle-victim"] = Scenario(idle_stage, ("h100", "mi300x"), kernel=kernels.LAYER_NORM)
+SCENARIOS["idle-victim"] = Scenario(idle_stage, ("h100", "mi300x"), kernel=kernels.LAYER_NORM, least_ranks=4)
 SCENARIOS["straggler"] = Scenario(straggler, ("h100", "gfx1250"), hang=False, deserves_page=False)
 
 HANGS = (
@@ -57,7 +57,7 @@ HANGS = (
 )
 SLOW = ("blocked-on-storage", "healthy", "idle-service", "checkpoint", "pausing-job", "straggler")
 # The jobs that share a server, the sizes that they can have, and for how long they are watched.
-BATCHES = ((HANGS, (4, 8, 8, 16, 32), 380), (SLOW, (2, 5, 9), 980))
+BATCHES = ((HANGS, (2, 4, 8, 16, 32), 380), (SLOW, (2, 5, 9), 980))
 
 
 class Host:
@@ -120,6 +120,9 @@ def observe(fleet, incidents, outcome, now):
         if each.paged_at is not None:
             outcome.pages.add(each.id)
             outcome.paged_s = outcome.paged_s or each.paged_at - truth.start
+        if each.verdict == "lost":
+            outcome.named = each.summary.startswith(f"GPU {truth.gpu_index} of {truth.node} ")
+            outcome.wrong = outcome.wrong or (None if outcome.named else each.summary)
         if each.kind != "job":
             continue
         # In a look-alike with no stated cause, the first rank is the one that the others wait for.

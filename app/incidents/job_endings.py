@@ -38,8 +38,8 @@ def wind_up(context: Context, db: Connection, incident: Row, view: JobView | Non
         return False
     now = context.now()
     withdraw_automatic(db, incident.id, now, "the job no longer stood still")
-    if resolution == "went-on" and incident.still_s > (incident.pause_s or 0):
-        lifecycle.change(db, incident.id, pause_s=incident.still_s)
+    if resolution == "went-on" and incident.calm_since is None:
+        lifecycle.change(db, incident.id, pause_s=max(_pause_s(incident, now), incident.pause_s or 0))
     if resolution == "ended-while-stalled" and _pages_as_a_repeat(db, incident, now):
         lifecycle.log(db, incident.id, now, "repeated", "This workload has ended so before.")
         lifecycle.page(context, db, incident.id, (view and view.handling.effects.severity) or "critical")
@@ -47,6 +47,14 @@ def wind_up(context: Context, db: Connection, incident: Row, view: JobView | Non
         lifecycle.resolve(context, db, incident, resolution)
         return True
     return lifecycle.wind_down(context, db, incident, resolution)
+
+
+def _pause_s(incident: Row, now: float) -> float:
+    """Until a rank was seen to move, since the last pulses before that may be lost. An outage is no pause."""
+    still = [rank for rank in lifecycle.ranks_of(incident) if rank.state == "stalled"]
+    began = incident.updated_at - max((rank.still_s + rank.age_s for rank in still), default=0)
+    seen_s = (incident.thawing_since or now) - began
+    return float(min(max(seen_s, incident.still_s), incident.still_s + _THAW_S))
 
 
 def _resolution(incident: Row, ranks: Sequence[Rank]) -> lifecycle.Resolution | None:

@@ -106,6 +106,13 @@ def test_the_middle_of_a_short_pipeline_and_the_last_to_arrive_are_not_named():
     assert judged(ranks_of(8, {1: {"state": "working", "load": ()}}, still_s=30)).suspect is None
 
 
+def test_of_two_ranks_the_one_that_works_is_named_only_once_the_other_is_seen_to_wait():
+    working = {1: {"state": "working", "load": ()}}
+    assert judged(ranks_of(2, working)).suspect is None
+    assert judged(ranks_of(2, working | {0: captured("waiting")})).suspect == 1
+    assert judged(ranks_of(2, {0: captured("stuck") | {"load": OTHER}})).suspect == 0
+
+
 def test_ranks_that_no_agent_sees_leave_the_question_open():
     judgement = judged(ranks_of(16, {5: IDLE})[:8])
     assert judgement.suspect is None

@@ -249,3 +249,16 @@ def test_a_healthy_pulse_costs_the_judges_no_query(plain):
                 db, [concerns_in(1, node.next_pulse(), plain.context.settings.timings)], plain.now
             )
             assert len(statements) == queries
+
+
+@pytest.mark.parametrize(("unheard_s", "paged"), [(20, 0), (3000, 1)])
+def test_a_pause_counts_in_full_despite_lost_pulses_but_an_outage_is_no_pause(
+    plain, receiver, unheard_s, paged
+):
+    node = hang(plain, ["stalled"])
+    leap(plain, [node], 220)
+    node.activity = ["working"]
+    leap(plain, [node], unheard_s + 10)
+    node.activity = ["stalled"]
+    leap(plain, [node], 400 if paged else 320)
+    assert len(pages(receiver)) == paged

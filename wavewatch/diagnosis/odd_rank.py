@@ -67,7 +67,7 @@ def _may_be_the_crowd(ranks: Sequence[Rank], stuck: dict[int, Reason], absent: F
     unexamined = [rank for rank in ranks if rank.state == "stalled" and not verdict_of(rank)]
     if not unexamined or index in footprints.loners(ranks):
         return False
-    return bool(absent.odd) or bool(ranks[index].load and any(rank.load for rank in unexamined))
+    return bool(absent.odd) or any(index in group and len(group) > 1 for group in footprints.groups(ranks))
 
 
 def _absent(ranks: Sequence[Rank], counts: Comparison, some_wait: bool, timings: Timings) -> Finding:
@@ -76,6 +76,9 @@ def _absent(ranks: Sequence[Rank], counts: Comparison, some_wait: bool, timings:
     seen = {index: _reason(rank, standstill_s, some_wait, timings) for index, rank in enumerate(ranks)}
     odd: dict[int, Reason] = {index: why for index, why in seen.items() if why and why != "unclear"}
     gaps = "unclear" in seen.values() or unseen_count(ranks) > 0
+    if not some_wait and sum(rank.state == "stalled" for rank in ranks) == 1:
+        # One that spins and one that works: either can be the other's victim.
+        gaps |= "working" in odd.values()
     outlier = footprints.lone_outlier(ranks)
     if outlier is not None and verdict_of(ranks[outlier]) != "waiting":
         odd.setdefault(outlier, "footprint")
