@@ -1,6 +1,7 @@
 """Bounds the requests that are under way, and their bodies. The rest are told to come back."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -11,7 +12,8 @@ from wavewatch.app.core.failures import problem_response
 from wavewatch.app.core.gathering import Gathering
 
 _FULL = "too many requests are under way"
-BODY_WITHIN_S = 120  # or a node that dies in mid-request would keep its place for ever
+_NEXT_REQUEST_WITHIN_S = 0.1  # a page's styles and scripts follow it
+BODY_WITHIN_S = 120  # or a client that stops in mid-request would keep its place for ever
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Admission:
         self.pulses = _Room(8192, 128 * 2**20)
         self.agents = _Room(256, 128 * 2**20)
         self.people = _Room(1024, 128 * 2**20)
+        self._others_served_at = 0.0
         self._gathering = Gathering(self._only_pulses_wait)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,13 +45,19 @@ class Admission:
         if room is self.pulses:
             self._gathering.note_pulse()
         try:
-            return await self._app(scope, receive if declared == 0 else body.receive, send)
+            # A timer for each pulse is too dear, so TCP's keep-alive has to end a dead node's.
+            plain = declared == 0 or (declared and room is self.pulses)
+            return await self._app(scope, receive if plain else body.receive, send)
         finally:
             room.requests -= 1
             room.body_bytes += body.taken
+            if room is not self.pulses:
+                self._others_served_at = time.monotonic()
 
     def _only_pulses_wait(self) -> bool:
-        return self.pulses.requests > 1 and not self.agents.requests and not self.people.requests
+        if self.pulses.requests < 2 or self.agents.requests or self.people.requests:
+            return False
+        return time.monotonic() - self._others_served_at > _NEXT_REQUEST_WITHIN_S
 
     def _room_for(self, path: str) -> _Room:
         if path == "/api/v1/agent/pulse":

@@ -1,6 +1,7 @@
 """Runs the web application on uvicorn."""
 
 import contextlib
+import ctypes
 import gc
 import resource
 import socket
@@ -12,11 +13,16 @@ from wavewatch.app.core.admission import Admission
 
 _KEEP_ALIVE_S = 75  # longer than a pulse's interval, or each pulse would open a connection
 _BACKLOG = 4096
+_M_ARENA_MAX = -8
 
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # each connection inherits it
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEP_ALIVE_S)
+    return listener
 
 
 def local_url(listener: socket.socket) -> str:
@@ -40,8 +46,16 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=5,
     )
+    _keep_one_heap()
+    gc.set_threshold(20_000)  # waiting requests are no garbage, and are soon gone by themselves
     gc.freeze()  # a full collection stops every thread, and need not walk what the imports made
     return uvicorn.Server(config)
+
+
+def _keep_one_heap() -> None:
+    """glibc gives each thread a heap that keeps its own peak, though Python runs one thread at a time."""
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _allow_many_connections() -> None:

@@ -89,16 +89,14 @@ def _merged(hour: int, rows: Sequence[Row], earlier: Sequence[Row]) -> dict[_Uni
     of_nodes: dict[int, dict[int, tuple[float, int, bytes]]] = defaultdict(dict)
     for _, node_id, at, sent_ms, sample in sorted(map(tuple, rows)):
         of_nodes[node_id].setdefault(sent_ms, (at, sent_ms, sample))  # the first of a pulse's repeats
-    found = {
-        (node_id, unit): points
-        for node_id, of_node in of_nodes.items()
-        for unit, points in points_by_unit(hour, sorted(of_node.values())).items()
-    }
-    for old in earlier:
-        if late := found.get((old.node_id, old.unit)):
-            once = {point_identity(each): each for each in (*late, *Chunk(old.points).points())}
-            found[old.node_id, old.unit] = sorted(once.values(), key=point_ms)
-    return {key: (len(points), pack_chunk(points)) for key, points in found.items()}
+    old_chunks, merged = {(old.node_id, old.unit): old.points for old in earlier}, {}
+    for node_id, of_node in of_nodes.items():
+        for unit, points in points_by_unit(hour, sorted(of_node.values())).items():
+            if old := old_chunks.get((node_id, unit)):
+                once = {point_identity(each): each for each in (*points, *Chunk(old).points())}
+                points = sorted(once.values(), key=point_ms)
+            merged[node_id, unit] = len(points), pack_chunk(points)
+    return merged
 
 
 def _remove(context: Context, job: Row) -> int:

@@ -54,7 +54,8 @@ class Intake:
     def prepare(self, arrival: Arrival) -> Prepared:
         node_id, message, body, now = arrival
         age_s = min(max(message.age_s, 0), now)
-        heard = summarise(now - age_s, message, self._compressor.compress(body))
+        # A copy, since the compressor's result keeps a buffer as large as its input.
+        heard = summarise(now - age_s, message, bytes(memoryview(self._compressor.compress(body))))
         concerns = concerns_in(node_id, message, self._context.settings.timings)
         matters = (concerns.jobs or concerns.node is not None) and not heard.is_stale(now)
         return Prepared(

@@ -17,6 +17,7 @@ from wavewatch.app.pulses.intake import Arrival, Intake, Prepared
 from wavewatch.model.messages import PulseMessage, Reply
 
 log = logging.getLogger(__name__)
+_FULL_BATCH = 100
 MOST_WAITING = 4096
 BACKLOG_WAITS_FROM = 512  # after an outage, old pulses must not crowd out the present
 
@@ -39,6 +40,7 @@ class Writer:
         self._intake, self._credentials = intake, credentials
         self._waiting: list[tuple[Push, asyncio.Future[Reply | Problem]]] = []
         self._task: asyncio.Task[None] | None = None
+        self._began = 0.0  # the last batch
 
     def add(self, push: Push) -> "asyncio.Future[Reply | Problem]":
         """The future is done when the pulse is on disk, or has failed."""
@@ -55,12 +57,13 @@ class Writer:
     async def _write(self) -> None:
         while self._waiting:
             began, batch, self._waiting = time.monotonic(), self._waiting, []
+            gathered_s, self._began = began - self._began, began
             outcomes = await asyncio.to_thread(self._store, [push for push, _ in batch])
             for (_, future), outcome in zip(batch, outcomes, strict=True):
                 if not future.done():
                     future.set_result(outcome)
             if len(batch) > 1 or self._waiting:  # a lone node need not wait for company
-                await asyncio.sleep(_between_commits_s(len(batch)) - (time.monotonic() - began))
+                await asyncio.sleep(_between_commits_s(len(batch), gathered_s) - (time.monotonic() - began))
 
     def _store(self, pushes: Sequence[Push]) -> list[Reply | Problem]:
         try:
@@ -87,9 +90,10 @@ class Writer:
         return self._intake.prepare(Arrival(push.node_id, message, push.body, push.received_at))
 
 
-def _between_commits_s(pulses: int) -> float:
-    """A commit costs as much as ten pulses, so only a middling fleet gains by waiting long."""
-    return min(0.05 * pulses, 0.4 if pulses < 150 else 0.2)
+def _between_commits_s(pulses: int, gathered_s: float) -> float:
+    """A commit costs as much as twenty pulses. A small fleet affords that, and a large one fills it soon."""
+    until_full_s = gathered_s * _FULL_BATCH / pulses
+    return min(0.05 * pulses, max(until_full_s, 0.2), 1)
 
 
 def _is_backlog(body: bytes) -> bool:

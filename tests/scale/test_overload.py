@@ -99,4 +99,4 @@ def test_requests_under_way_are_bounded(server, begin):
 def test_a_body_that_never_ends_gives_its_place_up(server, begin, monkeypatch):
     node = PastNode(server)
     monkeypatch.setattr(admission, "BODY_WITHIN_S", 0.05)
-    assert answer(begin(node.token, b"{", content_length="2")) == REFUSED
+    assert answer(begin(node.token, b"{", "agent/events", content_length="2")) == REFUSED

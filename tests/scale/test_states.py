@@ -24,8 +24,8 @@ def test_it_gives_each_cards_state_and_one_gauge(server):
         "gauge": "power_watts",
         "nodes": ["silent", "split", "empty"],
         "last_pulse_at": [START - 31, START, START],
-        "gpu_counts": [1, 2, 0],
-        "pci_addresses": [FIRST_CARD, FIRST_CARD, SECOND_CARD],
+        "layouts": [[FIRST_CARD], [FIRST_CARD, SECOND_CARD], []],
+        "node_layouts": [0, 1, 2],
         "states": ["silent", "stalled", "working"],
         "values": [399.8, 0, None],
     }

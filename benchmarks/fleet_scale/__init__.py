@@ -1,0 +1,1 @@
+"""What a large fleet costs wavewatch, beside what it costs Prometheus."""

@@ -1,0 +1,110 @@
+"""The fleet's messages: the real agent's, on simulated H100 nodes, and the same gauges for Prometheus."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+
+from wavewatch.agents.backends.simulated.fleets import build
+from wavewatch.agents.backends.simulated.shapes import gpu_uuid
+from wavewatch.agents.backends.simulated.stations import Station
+from wavewatch.app.history.formats import GAUGES
+from wavewatch.model.messages import InventoryMessage, PulseMessage
+from wavewatch.model.pulse import GpuReading
+
+INTERVAL_S = 10
+GPUS_PER_NODE = 8
+NODES_PER_JOB = 8
+_JOB_LIFE_S = 7200
+_FRAMES = 360  # so that no hour repeats itself
+_JOB = "@JOB@"
+_COUNTERS = GAUGES[GAUGES.index("engine_active_percent") : GAUGES.index("corrected_errors")]
+_ENVIRONMENT = {"MASTER_ADDR": "10.20.0.17", "MASTER_PORT": "29500", "SLURM_JOB_NAME": "pretrain-70b"}
+
+
+def node_name(number: int) -> str:
+    return f"gpu-{number:05}"
+
+
+def stations() -> list[Station]:
+    return [Station(each) for each in build("healthy", NODES_PER_JOB * GPUS_PER_NODE, shape="h100").machines]
+
+
+def pulses(station: Station, times: list[float]) -> Iterator[PulseMessage]:
+    chance = random.Random(station.machine.name)
+    for at in times:
+        message = next(sent.message for sent in station.step(at) if isinstance(sent.message, PulseMessage))
+        gpus = tuple(_noisier(reading, chance) for reading in message.pulse.gpus)
+        owned = {"job": _JOB, "job_name": _JOB, "slurm_job": _JOB, "environment": _ENVIRONMENT}
+        processes = tuple(replace(process, **owned) for process in message.pulse.processes)
+        yield replace(message, pulse=replace(message.pulse, gpus=gpus, processes=processes))
+
+
+def _noisier(reading: GpuReading, chance: random.Random) -> GpuReading:
+    """Each counter gets noise of its own, and as many digits as NVML's, which neither side can compress."""
+    old = reading.gauges
+    counters = {name: round(getattr(old, name) * chance.gauss(1, 0.005), 5) for name in _COUNTERS}
+    watts, celsius = round(old.power_watts + chance.gauss(0, 2), 3), old.temperature_celsius + 6
+    return replace(
+        reading, gauges=replace(old, power_watts=watts, memory_temperature_celsius=celsius, **counters)
+    )
+
+
+def inventory(station: Station, number: int) -> InventoryMessage:
+    name, machine = node_name(number), station.machine
+    facts = _first_message(station).inventory
+    gpus = tuple(replace(gpu, uuid=gpu_uuid("nvidia", name, gpu.index)) for gpu in facts.gpus)
+    return replace(_first_message(station), inventory=replace(facts, gpus=gpus), labels=machine.labels)
+
+
+_first_messages: dict[str, InventoryMessage] = {}
+
+
+def _first_message(station: Station) -> InventoryMessage:
+    if station.machine.name not in _first_messages:
+        _first_messages[station.machine.name] = Station(station.machine).step(0)[0].message
+    return _first_messages[station.machine.name]
+
+
+def series(number: int, gauges: tuple[str, ...] = GAUGES) -> list[str]:
+    """Named and labelled as dcgm-exporter's are, GPU by GPU."""
+    name = node_name(number)
+    return [
+        f'gpu_{gauge}{{gpu="{index}",UUID="{gpu_uuid("nvidia", name, index)}",device="nvidia{index}",'
+        f'pci_bus_id="00000000:{index:02X}:00.0",modelName="NVIDIA H100 80GB HBM3",Hostname="{name}",'
+        f'DCGM_FI_DRIVER_VERSION="580.95.05"}}'
+        for index in range(GPUS_PER_NODE)
+        for gauge in gauges
+    ]
+
+
+def values(message: PulseMessage) -> tuple[float, ...]:
+    return tuple(getattr(reading.gauges, name) for reading in message.pulse.gpus for name in GAUGES)
+
+
+class Reel:
+    """An hour of one job, which every job of the fleet plays from its own place, under its own name."""
+
+    def __init__(self) -> None:
+        times = [float(INTERVAL_S * step) for step in range(-6, _FRAMES)]
+        self._tails: list[list[bytes]] = []
+        self._values: list[list[tuple[float, ...]]] = []
+        for station in stations():
+            messages = list(pulses(station, [1e9 + at for at in times]))[-_FRAMES:]
+            self._tails.append([msgspec.json.encode(each).partition(b',"boot"')[2] for each in messages])
+            self._values.append([values(each) for each in messages])
+
+    def body(self, number: int, at: float) -> bytes:
+        job, place = divmod(number, NODES_PER_JOB)
+        run = int((at + job * 7919) // _JOB_LIFE_S) % 1000  # jobs end, and others take their nodes
+        tail = self._tails[place][_frame(job, at)].replace(_JOB.encode(), b"%d%03d" % (job + 1, run))
+        return b'{"version":1,"id":"%024x","at":%.6f,"boot"%b' % (random.getrandbits(96), at, tail)
+
+    def values(self, number: int, at: float) -> tuple[float, ...]:
+        job, place = divmod(number, NODES_PER_JOB)
+        return self._values[place][_frame(job, at)]
+
+
+def _frame(job: int, at: float) -> int:
+    return (int(at // INTERVAL_S) + 37 * job) % _FRAMES

@@ -1,0 +1,142 @@
+"""The programs that are measured, each in its own process, on the loopback interface."""
+
+import contextlib
+import http.client
+import json
+import os
+import random
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+class Program:
+    def __init__(self, pid: int, port: int, ready_path: str | None = None) -> None:
+        self.port, self.token, self._process = port, "", psutil.Process(pid)
+        self._http = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+        for _ in range(1200 if ready_path else 0):
+            with contextlib.suppress(OSError, RuntimeError):
+                self.get(ready_path)
+                return
+            if self._process.status() == psutil.STATUS_ZOMBIE:
+                raise RuntimeError(f"the program for port {port} has ended; its log says why")
+            time.sleep(0.1)
+
+    def cpu_s(self) -> float:
+        """Of the process and its children, the ended ones too."""
+        return sum(self._each(lambda process: sum(process.cpu_times()[:4])))
+
+    def memory_bytes(self) -> int:
+        """Resident. What PostgreSQL's processes share counts once."""
+        if self._process.children():
+            return sum(self._each(lambda process: process.memory_full_info().pss))
+        return self._process.memory_info().rss
+
+    def _each(self, measure: Any) -> Iterator[Any]:
+        for process in (self._process, *self._process.children()):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                yield measure(process)
+
+    def get(self, path: str) -> bytes:
+        self._http.close()
+        return self._get(path)
+
+    def _get(self, path: str) -> bytes:
+        self._http.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
+        response = self._http.getresponse()
+        body = response.read()
+        if response.status != 200:
+            raise RuntimeError(f"{path} answers {response.status}: {body[:300]!r}")
+        return body
+
+    def timed(self, path: str, times: int) -> tuple[float, Any]:
+        """The median seconds to the last byte, after a first request, and the answer."""
+        answer, spans = json.loads(self.get(path)), []
+        for _ in range(times):
+            began = time.perf_counter()
+            self._get(path)
+            spans.append(time.perf_counter() - began)
+            time.sleep(random.uniform(0.1, 0.4))  # at no fixed phase of the server's own rhythm
+        return statistics.median(spans), answer
+
+
+def find(name: str) -> str:
+    folders = [os.environ["PATH"], *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))]
+    return shutil.which(name, path=os.pathsep.join(folders)) or sys.exit(f"this needs {name}")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def _running(command: list[Any], folder: Path, stop: int = 15, **options: Any) -> Iterator[int]:
+    with (folder / "log").open("ab") as log:
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=folder, **options)
+    try:
+        yield process.pid
+    finally:
+        process.send_signal(stop)
+        try:
+            process.wait(30)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+@contextmanager
+def wavewatch(folder: Path, database_url: str | None) -> Iterator[Program]:
+    port = _free_port()
+    command = [sys.executable, "-m", "wavewatch", "server", "--data", folder, "--port", port]
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("WAVEWATCH_")}
+    with _running(
+        command + (["--database-url", database_url] if database_url else []), folder, env=plain
+    ) as pid:
+        yield Program(pid, port, "/healthz")
+
+
+@contextmanager
+def postgres(folder: Path) -> Iterator[tuple[Program, str]]:
+    """With its default settings, fsync among them."""
+    folder.mkdir(mode=0o700)
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    if user:
+        shutil.chown(folder, user)
+    create = [find("initdb"), "-A", "trust", "-U", "wavewatch", "-E", "UTF8", "--locale=C", "-D", "data"]
+    subprocess.run(create, cwd=folder, user=user, check=True, capture_output=True)
+    with _running([find("postgres"), "-D", "data", "-k", folder, "-h", ""], folder, stop=3, user=user) as pid:
+        ready = [find("pg_isready"), "-q", "-h", folder, "-U", "wavewatch", "-d", "postgres"]
+        if not any(subprocess.run(ready).returncode == 0 or time.sleep(0.1) for _ in range(300)):
+            raise RuntimeError("PostgreSQL does not start")
+        yield Program(pid, 0), f"postgresql://wavewatch@/postgres?host={folder}"
+
+
+@contextmanager
+def prometheus(folder: Path, exporter_port: int = 0, nodes: int = 0) -> Iterator[Program]:
+    folder.mkdir(exist_ok=True)
+    targets = [
+        {
+            "targets": [f"127.0.0.1:{exporter_port}"],
+            "labels": {"__metrics_path__": f"/{n}", "instance": f"n{n}"},
+        }
+        for n in range(nodes)
+    ]
+    job = {"job_name": "gpus", "scrape_interval": "10s", "static_configs": targets}
+    (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
+    port = _free_port()
+    options = [
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        f"--web.listen-address=127.0.0.1:{port}",
+    ]
+    with _running([find("prometheus"), *options], folder, stop=9) as pid:
+        yield Program(pid, port, "/-/ready")

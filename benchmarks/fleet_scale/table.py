@@ -1,0 +1,33 @@
+"""Prints each figure beside its target."""
+
+import os
+import sys
+import time
+
+
+class Table:
+    def __init__(self) -> None:
+        self.missed = 0
+
+    def row(self, name: str, database: str, figures: str, target: str, met: bool | None) -> None:
+        """`met` is None where the target is not set for that database."""
+        self.missed += met is False
+        outcome = {True: "met", False: "MISSED", None: "for comparison"}[met]
+        print(f"| {name} | {database} | {figures} | {target} | {outcome} |", flush=True)
+
+    def ratio(
+        self,
+        name: str,
+        database: str,
+        ours: float,
+        theirs: float,
+        unit: str,
+        most: float,
+        binding: bool = True,
+    ) -> None:
+        figures = f"{ours:.4g} {unit}, Prometheus {theirs:.4g} {unit}: {ours / theirs:.3f} x"
+        self.row(name, database, figures, f"at most {most} x", ours / theirs <= most if binding else None)
+
+
+def say(words: str) -> None:
+    print(f"{time.strftime('%T')} load {os.getloadavg()[0]:.1f}: {words}", file=sys.stderr, flush=True)
