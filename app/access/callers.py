@@ -2,36 +2,42 @@
 
 from collections.abc import Callable
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from wavewatch.app.access.cookies import read_cookie
 from wavewatch.app.access.service import Caller, Role, identify
-from wavewatch.app.core.context import Current
+from wavewatch.app.core.context import Context, Current
 from wavewatch.app.core.errors import Forbidden, NotSignedIn
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def cookie_name(request: Request) -> str:
-    """Browsers share cookies between the ports of a host, and a demo may run beside a real server."""
-    port = request.headers.get("host", "").rpartition(":")[2]
-    return f"wavewatch_{port}" if port.isdecimal() else "wavewatch"
+def address_of(request: Request) -> str:
+    """uvicorn takes it from X-Forwarded-For only where FORWARDED_ALLOW_IPS names the proxy."""
+    return request.client.host[:64] if request.client else "an unknown address"
 
 
 def refuse_other_sites(request: Request) -> None:
     """Another site's page must not act with this browser's cookie."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin", "")
-    own = site == "same-origin" if site else urlsplit(origin).netloc == request.headers.get("host")
+    own = site == "same-origin" if site else origin.partition("://")[2] == request.headers.get("host")
     if request.method not in ("GET", "HEAD") and not own:
         raise Forbidden("the request comes from another site")
 
 
 def _caller(request: Request, context: Current, bearer: _Bearer) -> Caller:
+    caller = _identified(request, context, bearer)
+    if caller.role != "agent":  # a whole fleet enrols with one token, and at once
+        request.app.state.request_rate.count(caller.token_id, context.now())
+    return caller
+
+
+def _identified(request: Request, context: Context, bearer: HTTPAuthorizationCredentials | None) -> Caller:
     if bearer:
         return identify(context, bearer.credentials, ("api", "node"))
-    if cookie := request.cookies.get(cookie_name(request)):
+    if cookie := read_cookie(request):
         refuse_other_sites(request)
         return identify(context, cookie, ("browser",))
     raise NotSignedIn("send a token, as `Authorization: Bearer TOKEN`")

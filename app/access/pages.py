@@ -1,18 +1,19 @@
 """Signing a browser in and out."""
 
-import re
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from wavewatch.app.access import service
-from wavewatch.app.access.callers import Viewer, cookie_name, refuse_other_sites
+from wavewatch.app.access import passwords, service
+from wavewatch.app.access.browsers import sign_in_form, signed_in
+from wavewatch.app.access.callers import Viewer, address_of, refuse_other_sites
+from wavewatch.app.access.cookies import read_cookie, set_cookie
 from wavewatch.app.core.context import Context, Current
-from wavewatch.app.core.errors import NotSignedIn
-from wavewatch.app.core.rendering import redirect, render
+from wavewatch.app.core.errors import NotSignedIn, Problem
+from wavewatch.app.core.rendering import redirect
 
 router = APIRouter()
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")  # browsers read //host and /\host as another site
+Text = Annotated[str, Form()]
 
 
 @router.get("/sign-in")
@@ -20,52 +21,49 @@ def sign_in_page(
     request: Request, context: Current, code: str = "", target: Annotated[str, Query(alias="next")] = "/"
 ) -> Response:
     if not code:
-        return render(request, None, "access/sign_in.html", target=target)
+        return sign_in_form(request, context, target)
     try:
-        return _sign_in(request, context, code, target)
+        session = service.start_browser_session(context, code, address_of(request))
     except NotSignedIn:
         if _is_signed_in(request, context):
             return redirect("/")
-        problem = "this link has been used, or has expired"
-        return render(request, None, "access/sign_in.html", 401, target=target, problem=problem)
+        return sign_in_form(request, context, target, NotSignedIn("this link has been used, or has expired"))
+    return signed_in(request, session, service.BROWSER_LIFE_S, target)
 
 
 @router.post("/sign-in")
 def sign_in(
     request: Request,
     context: Current,
-    token: Annotated[str, Form()] = "",
+    name: Text = "",
+    password: Text = "",
+    token: Text = "",
     target: Annotated[str, Form(alias="next")] = "/",
 ) -> Response:
     refuse_other_sites(request)
+    token, address = token.strip(), address_of(request)
     try:
-        return _sign_in(request, context, token.strip(), target)
-    except NotSignedIn as refusal:
-        return render(request, None, "access/sign_in.html", 401, target=target, problem=str(refusal))
+        # A password manager may fill the fields that the person did not mean.
+        if name and not token.startswith("ww_"):
+            session = passwords.sign_in(context, name, password, address)
+        else:
+            session = service.start_browser_session(context, token, address)
+    except Problem as problem:
+        return sign_in_form(request, context, target, problem)
+    return signed_in(request, session, service.BROWSER_LIFE_S, target)
 
 
 @router.post("/sign-out")
 def sign_out(request: Request, context: Current, caller: Viewer) -> Response:
     service.end_browser_session(context, caller)
     response = redirect("/sign-in")
-    response.delete_cookie(cookie_name(request))
-    return response
-
-
-def _sign_in(request: Request, context: Context, token: str, target: str) -> Response:
-    session = service.start_browser_session(context, token)
-    response = redirect(target if _OWN_PATH.fullmatch(target) else "/")
-    https = request.url.scheme == "https" or request.headers.get("x-forwarded-proto") == "https"
-    # Lax, so that the link in an alert arrives signed in.
-    response.set_cookie(
-        cookie_name(request), session, service.BROWSER_LIFE_S, httponly=True, samesite="lax", secure=https
-    )
+    set_cookie(request, response, "", 0)
     return response
 
 
 def _is_signed_in(request: Request, context: Context) -> bool:
     try:
-        service.identify(context, request.cookies.get(cookie_name(request), ""), ("browser",))
+        service.identify(context, read_cookie(request), ("browser",))
     except NotSignedIn:
         return False
     return True

@@ -4,18 +4,22 @@ import hashlib
 import secrets
 from typing import Literal
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, func, insert, select, update
 
-from wavewatch.app.access.tables import tokens
+from wavewatch.app.access.tables import tokens, users
+from wavewatch.app.audit import service as audit
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotSignedIn
 from wavewatch.model.common import record
 
 Role = Literal["viewer", "operator", "admin", "agent", "node"]
+PersonRole = Literal["viewer", "operator", "admin"]
 Kind = Literal["api", "node", "link", "browser"]
-PEOPLE: tuple[Role, ...] = ("viewer", "operator", "admin")  # each may do what the ones before may
+PEOPLE: tuple[PersonRole, ...] = ("viewer", "operator", "admin")  # each may do what the ones before may
 LINK_LIFE_S = 86_400
 BROWSER_LIFE_S = 30 * 86_400
+_UNKNOWN = "the token is unknown, or has expired"
+_CALLERS = select(tokens, func.coalesce(users.c.role, tokens.c.role).label("present_role")).outerjoin(users)
 
 
 @record
@@ -26,6 +30,7 @@ class Caller:
     name: str
     node_id: int | None
     expires_at: float | None
+    user_id: int | None = None
 
     def may(self, role: Role) -> bool:
         if role in PEOPLE and self.role in PEOPLE:
@@ -46,6 +51,8 @@ def create_token(
     life_s: float | None = None,
     node_id: int | None = None,
     parent_id: int | None = None,
+    user_id: int | None = None,
+    created_by: str | None = None,
 ) -> str:
     token = "ww_" + secrets.token_urlsafe(32)
     db.execute(
@@ -56,6 +63,8 @@ def create_token(
             name=name,
             node_id=node_id,
             parent_id=parent_id,
+            user_id=user_id,
+            created_by=created_by,
             created_at=now,
             expires_at=None if life_s is None else now + life_s,
         )
@@ -65,40 +74,64 @@ def create_token(
 
 def identify(context: Context, token: str, kinds: tuple[Kind, ...]) -> Caller:
     with context.database.read() as db:
-        row = db.execute(
-            select(tokens).where(tokens.c.digest == digest(token), tokens.c.kind.in_(kinds))
-        ).first()
+        row = db.execute(_CALLERS.where(tokens.c.digest == digest(token), tokens.c.kind.in_(kinds))).first()
     if row is None or (row.expires_at is not None and row.expires_at <= context.now()):
-        raise NotSignedIn("the token is unknown, or has expired")
+        raise NotSignedIn(_UNKNOWN)
     return Caller(
         token_id=row.id,
         kind=row.kind,
-        role=row.role,
+        role=row.present_role,
         name=row.name,
         node_id=row.node_id,
         expires_at=row.expires_at,
+        user_id=row.user_id,
     )
 
 
 def sign_in_link(context: Context) -> str:
     """Signs one browser in as an admin, once. It replaces the links made before it."""
     with context.database.write() as db:
-        db.execute(delete(tokens).where(tokens.c.kind == "link"))
+        withdraw_links(db)
         code = create_token(db, context.now(), "admin", "admin", "link", LINK_LIFE_S)
     return f"{context.settings.public_url}/sign-in?code={code}"
 
 
-def start_browser_session(context: Context, token: str) -> str:
+def has_admin_user(context: Context) -> bool:
+    """One who can sign in with the server's present settings."""
+    admins = select(users.c.id).where(users.c.role == "admin")
+    if not context.settings.oidc_issuer:
+        admins = admins.where(users.c.password_hash.is_not(None))
+    with context.database.read() as db:
+        return db.scalar(admins.limit(1)) is not None
+
+
+def withdraw_links(db: Connection) -> None:
+    """A printed link stays in the server's log, so it ends once there is another way in."""
+    db.execute(delete(tokens).where(tokens.c.kind == "link"))
+
+
+def start_browser_session(context: Context, token: str, address: str) -> str:
     caller, now = identify(context, token, ("api", "link")), context.now()
     if not caller.may("viewer"):
         raise NotSignedIn("an agent's token cannot sign in")
     with context.database.write() as db:
+        source = db.execute(select(tokens).where(tokens.c.id == caller.token_id).with_for_update()).first()
+        if source is None:
+            raise NotSignedIn(_UNKNOWN)
+        way = "the printed link" if caller.kind == "link" else f"token {source.id}"
+        audit.note(db, now, caller.name, "sign-in.done", f"with {way}, from {address}")
         if caller.kind == "link":
-            if not db.execute(delete(tokens).where(tokens.c.id == caller.token_id)).rowcount:
-                raise NotSignedIn("the link has been used")
+            withdraw_links(db)
             return create_token(db, now, caller.role, caller.name, "browser", BROWSER_LIFE_S)
-        life_s = min(BROWSER_LIFE_S, (caller.expires_at or float("inf")) - now)
-        return create_token(db, now, caller.role, caller.name, "browser", life_s, parent_id=caller.token_id)
+        life_s = min(BROWSER_LIFE_S, (source.expires_at or float("inf")) - now)
+        return create_token(db, now, caller.role, caller.name, "browser", life_s, parent_id=source.id)
+
+
+def start_user_session(db: Connection, now: float, user_id: int, life_s: float, how: str) -> str:
+    seen = update(users).where(users.c.id == user_id).values(signed_in_at=now)
+    name, role = db.execute(seen.returning(users.c.name, users.c.role)).one()
+    audit.note(db, now, name, "sign-in.done", how)
+    return create_token(db, now, role, name, "browser", life_s, user_id=user_id)
 
 
 def end_browser_session(context: Context, caller: Caller) -> None:

@@ -1,6 +1,19 @@
-from sqlalchemy import Column, Double, ForeignKey, Table
+from sqlalchemy import Column, Double, ForeignKey, Integer, Table
 
 from wavewatch.app.core.schema import Id, Words, metadata, serial
+
+users = Table(
+    "users",
+    metadata,
+    serial(),
+    Column("name", Words, nullable=False, unique=True),
+    Column("role", Words, nullable=False),
+    Column("password_hash", Words),  # Argon2id; none with single sign-on
+    Column("subject", Words, unique=True),  # the provider's issuer, and its id for this person
+    Column("created_at", Double, nullable=False),
+    Column("signed_in_at", Double),
+    sqlite_autoincrement=True,
+)
 
 tokens = Table(
     "tokens",
@@ -8,10 +21,21 @@ tokens = Table(
     serial(),
     Column("digest", Words, nullable=False, unique=True),  # SHA-256; the token itself is kept nowhere
     Column("kind", Words, nullable=False),  # api, node, link or browser
-    Column("role", Words, nullable=False),
+    Column("role", Words, nullable=False),  # a user's present role counts instead
     Column("name", Words, nullable=False),
     Column("node_id", Id, ForeignKey("nodes.id"), index=True),
     Column("parent_id", Id, ForeignKey("tokens.id", ondelete="CASCADE"), index=True),  # goes with its parent
+    Column("user_id", Id, ForeignKey("users.id", ondelete="CASCADE"), index=True),
+    Column("created_by", Words),
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double),
+    sqlite_autoincrement=True,  # or a repeated revocation could hit a newer token
+)
+
+sign_in_attempts = Table(
+    "sign_in_attempts",
+    metadata,
+    Column("key", Words, primary_key=True),  # a digest of a name, an address or both
+    Column("attempts", Integer, nullable=False),
+    Column("until", Double, nullable=False, index=True),
 )

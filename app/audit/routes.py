@@ -9,6 +9,11 @@ router = APIRouter(tags=["audit"])
 
 
 @router.get("/audit")
-def list_audit(context: Current, _: Admin, window: Paged) -> Listing[service.AuditEntry]:
-    """Who asked for which capture, made which token and changed which setting; newest first."""
-    return service.list_entries(context, window)
+def list_audit(
+    context: Current, _: Admin, window: Paged, actor: str | None = None, action: str | None = None
+) -> Listing[service.AuditEntry]:
+    """Who asked for which capture, made which token and changed which setting; newest first.
+
+    `action` is a whole one, such as `token.revoked`, or its start.
+    """
+    return service.list_entries(context, window, actor, action)

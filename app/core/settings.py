@@ -43,6 +43,34 @@ class Settings(BaseModel):
     rules: Path | None = None
     timings: Timings = Timings()
     keep_metrics_days: float = Field(7, gt=0)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scope: tuple[str, ...] = ()  # beside openid, profile and email
+    oidc_role_claim: str = "groups"
+    oidc_admin: tuple[str, ...] = ()  # the claim's values that give this role
+    oidc_operator: tuple[str, ...] = ()
+    oidc_viewer: tuple[str, ...] = ()
+
+    @field_validator("public_url")
+    @classmethod
+    def _fit_for_links(cls, url: str) -> str:
+        check_http_url(url)
+        if "@" in urlsplit(url).netloc:
+            raise ValueError("it is shown in pages and alerts, so it holds no user or password")
+        return url
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _cannot_be_forged(cls, url: str | None) -> str | None:
+        if url is not None:
+            check_http_url(url)
+            parts = urlsplit(url)
+            if parts.scheme != "https" and parts.hostname not in ("127.0.0.1", "::1", "localhost"):
+                raise ValueError("a provider on another machine needs https://")
+        return url
 
     @field_validator("webhook", "alertmanager", "slack", "pagerduty_url")
     @classmethod

@@ -1,6 +1,7 @@
 """Puts the web application together."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
@@ -12,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wavewatch import __version__
+from wavewatch.app.access.rates import RequestRate
 from wavewatch.app.core import description
-from wavewatch.app.core.bodies import LARGEST_MESSAGE
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import TooLarge
 from wavewatch.app.core.failures import handle_failures
@@ -29,6 +30,9 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"same-origin"),
 ]
+LARGEST_FORM = 256 * 2**10  # or JSON; FastAPI reads and parses either before it checks the token
+# These check the token first, and then read up to a limit of their own.
+_LARGE_BODIES = re.compile(r"/upload|/api/v1/(uploads|captures|agent/[a-z]+)")
 
 
 def build_api(context: Context, background: bool = True) -> FastAPI:
@@ -50,7 +54,7 @@ def build_api(context: Context, background: bool = True) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    api.state.context = context
+    api.state.context, api.state.request_rate = context, RequestRate()
     for module in modules_named("routes"):
         description.note_roles(module.router)
         api.include_router(module.router, prefix="/api/v1", responses=description.ERRORS)
@@ -80,7 +84,10 @@ def build_app(context: Context, background: bool = True) -> ASGIApp:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+                headers = [*message.get("headers", ()), *_HEADERS]
+                if not scope["path"].startswith("/static/") and b"cache-control" not in dict(headers):
+                    headers.append((b"cache-control", b"no-store"))
+                message["headers"] = headers
             await send(message)
 
         return await api(scope, _limited(scope, receive), send_with_headers)
@@ -92,18 +99,21 @@ class _BodyTooLarge(TooLarge, HTTPException):
     """While FastAPI reads a body, it turns any error but an HTTPException into a 400."""
 
     def __str__(self) -> str:
-        return f"the body is larger than {LARGEST_MESSAGE >> 20} MiB"
+        return f"the body is larger than {LARGEST_FORM >> 10} KiB"
 
 
 def _limited(scope: Scope, receive: Receive) -> Receive:
-    """FastAPI reads a declared body whole, before it checks the token. Other routes have their own limits."""
+    if _LARGE_BODIES.fullmatch(scope.get("path", "")):
+        return receive
     size = 0
 
     async def receive_some() -> Message:
         nonlocal size
+        if int(dict(scope["headers"]).get(b"content-length", 0)) > LARGEST_FORM:
+            raise _BodyTooLarge(TooLarge.status)  # at once: while it waits, it holds that much room
         message = await receive()
         size += len(message.get("body", b""))
-        if size > LARGEST_MESSAGE and getattr(scope.get("route"), "body_field", None):
+        if size > LARGEST_FORM:
             raise _BodyTooLarge(TooLarge.status)
         return message
 

@@ -167,6 +167,14 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "sign_in_attempts",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_sign_in_attempts")),
+    )
+    op.create_index(op.f("ix_sign_in_attempts_until"), "sign_in_attempts", ["until"])
+    op.create_table(
         "silences",
         sa.Column("id", ID, nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
@@ -180,6 +188,20 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_silences_ends_at"), "silences", ["ends_at"])
+    op.create_table(
+        "users",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text()),
+        sa.Column("subject", sa.Text()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("signed_in_at", sa.Double()),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
+        sa.UniqueConstraint("name", name=op.f("uq_users_name")),
+        sa.UniqueConstraint("subject", name=op.f("uq_users_subject")),
+        sqlite_autoincrement=True,
+    )
     op.create_table(
         "watch",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
@@ -346,14 +368,21 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("node_id", ID),
         sa.Column("parent_id", ID),
+        sa.Column("user_id", ID),
+        sa.Column("created_by", sa.Text()),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double()),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_tokens_node_id")),
         sa.ForeignKeyConstraint(
             ["parent_id"], ["tokens.id"], name=op.f("fk_tokens_parent_id"), ondelete="CASCADE"
         ),
+        sa.ForeignKeyConstraint(
+            ["user_id"], ["users.id"], name=op.f("fk_tokens_user_id"), ondelete="CASCADE"
+        ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
         sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
+        sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_tokens_node_id"), "tokens", ["node_id"])
     op.create_index(op.f("ix_tokens_parent_id"), "tokens", ["parent_id"])
+    op.create_index(op.f("ix_tokens_user_id"), "tokens", ["user_id"])

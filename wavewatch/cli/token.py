@@ -1,31 +1,64 @@
-"""Make a token, and print it."""
+"""Make a token and print it, or list or revoke tokens."""
 
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from wavewatch.cli.options import Options, UsageError, number
 from wavewatch.cli.server import add_database_options, open_context
 
+if TYPE_CHECKING:
+    from wavewatch.app.core.context import Context
+
+ACTOR = "command line"
+EVERYTHING = 1_000_000
+
 
 def add_options(options: Options) -> None:
-    options.parser.add_argument("action", choices=["create"])
+    options.parser.add_argument("action", choices=["create", "list", "revoke"])
+    options.parser.add_argument("id", nargs="?", metavar="ID", type=_id, help="revoke: as `list` shows it")
     options.choice("--role", ("viewer", "operator", "admin", "agent"), "what it may do; agent enrols nodes")
     options.value("--name", "NAME", "who it is for, in the audit log")
     options.value("--expires-days", "DAYS", "when it stops working", kind=number(0.001, 36_500))
     add_database_options(options)
 
 
-def run(arguments: Namespace) -> int:
-    from wavewatch.app.access.service import create_token
-    from wavewatch.app.audit import service as audit
+def _id(text: str) -> int:
+    """Never quotes the text, which may be the token itself."""
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 19 else 0
 
-    if not arguments.role:
+
+def run(arguments: Namespace) -> int:
+    from wavewatch.app.core.errors import Problem
+    from wavewatch.app.tokens import service
+
+    if arguments.action == "create" and not arguments.role:
         raise UsageError("token create needs --role")
-    context, name = open_context(arguments), arguments.name or arguments.role
-    life_s = arguments.expires_days and arguments.expires_days * 86_400
-    with context.database.write() as db:
-        token = create_token(db, context.now(), arguments.role, name, life_s=life_s)
-        audit.note(
-            db, context.now(), "command line", "token.created", f"{name}, with the role {arguments.role}"
-        )
-    print(token)
+    if arguments.action == "revoke" and not arguments.id:
+        raise UsageError("token revoke needs an id, which `wavewatch token list` shows")
+    if arguments.action != "revoke" and arguments.id is not None:
+        raise UsageError(f"token {arguments.action} takes no id")
+    context = open_context(arguments)
+    try:
+        if arguments.action == "create":
+            life_s = arguments.expires_days and arguments.expires_days * service.DAY_S
+            print(
+                service.issue(context, ACTOR, arguments.role, arguments.name or arguments.role, life_s).token
+            )
+        elif arguments.action == "revoke":
+            service.revoke(context, ACTOR, arguments.id)
+        else:
+            _list(context)
+    except Problem as problem:
+        raise UsageError(str(problem)) from problem
     return 0
+
+
+def _list(context: "Context") -> None:
+    from wavewatch.app.core.filters import utc
+    from wavewatch.app.core.listing import Window
+    from wavewatch.app.tokens.service import list_tokens
+
+    print(f"{'ID':<8}{'ROLE':<10}{'EXPIRES':<25}NAME")
+    for token in reversed(list_tokens(context, Window(limit=EVERYTHING), "api").items):
+        ends = "never" if token.expires_at is None else utc(token.expires_at)
+        print(f"{token.id:<7} {token.role:<10}{ends:<25}{token.name}")

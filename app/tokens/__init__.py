@@ -1,0 +1,1 @@
+"""Lets an admin list, make, expire and revoke tokens."""
