@@ -3,7 +3,8 @@
 import signal
 import socket
 import threading
-from argparse import Namespace
+from argparse import SUPPRESS, Namespace
+from pathlib import Path
 
 from wavewatch.cli.options import Options, UsageError, number, seconds
 
@@ -13,8 +14,16 @@ VENDORS = ("nvidia", "amd", "intel")
 def add_options(options: Options) -> None:
     options.value("--server", "URL", "the server's address")
     options.value("--token", "TOKEN", "a token of the role agent")
+    add_trust_option(options)
+    options.parser.add_argument("--own-server-cert", type=Path, help=SUPPRESS)  # passed by `up`
     options.data()
     add_node_options(options)
+
+
+def add_trust_option(options: Options) -> None:
+    options.value(
+        "--ca-file", "FILE", "who signed the server's certificate, if the system does not know", kind=Path
+    )
 
 
 def add_node_options(options: Options, backend: str | None = "auto") -> None:
@@ -61,6 +70,12 @@ def run(arguments: Namespace) -> int:
     if not arguments.server or not arguments.token:
         raise UsageError("the agent needs --server URL and --token TOKEN")
     check_node_options(arguments)
+    from wavewatch.cli import tls  # other commands import this module, and need no ssl
+
+    if arguments.own_server_cert:
+        tls.trust_own_server(arguments.own_server_cert)
+    elif arguments.ca_file:
+        tls.trust_authority(arguments.ca_file, arguments.server)
     labels = dict(label.split("=", 1) for label in arguments.label)
     if arguments.backend == "simulated":
         from wavewatch.cli.simulation import simulate

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wavewatch.cli.agent import add_capture_options
+from wavewatch.cli.agent import add_capture_options, add_trust_option
 from wavewatch.cli.options import Options, UsageError, number
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ def add_options(options: Options) -> None:
     options.listed("--collective", "PATTERN", "one more kernel name that waits for a peer by design")
     options.value("--server", "URL", "also store the result on this server")
     options.value("--token", "TOKEN", "an operator's token for that server")
+    add_trust_option(options)
     add_capture_options(options)
 
 
@@ -32,6 +33,10 @@ def run(arguments: Namespace) -> int:
         raise UsageError("diagnose needs either files or --pid N")
     if arguments.server and not arguments.token:
         raise UsageError("--server needs --token")
+    if arguments.server and arguments.ca_file:
+        from wavewatch.cli.tls import trust_authority
+
+        trust_authority(arguments.ca_file, arguments.server)
     gc.disable()  # a large dump makes a million objects, and none of them is garbage
     findings, counters_busy = _capture(arguments) if arguments.pid else (_load(arguments.files), False)
     diagnosis = diagnose(findings, (*COLLECTIVES, *arguments.collective), counters_busy)

@@ -18,6 +18,9 @@ def add_options(options: Options) -> None:
     options.value("--host", "ADDRESS", "where to listen; 0.0.0.0 lets other nodes in", "127.0.0.1")
     options.value("--port", "N", "the port; 0 takes a free one", 8470, number(0, 65535, int))
     options.value("--public-url", "URL", "this server's address in links")
+    options.value("--tls-cert", "FILE", "serve HTTPS with this certificate and its chain, in PEM", kind=Path)
+    options.value("--tls-key", "FILE", "its key, unless that is in the same file", kind=Path)
+    _add_sso_options(options)
     options.listed("--webhook", "URL", "where to post an incident when it pages, and when it resolves")
     options.value("--webhook-secret", "SECRET", "signs those posts")
     options.listed("--alertmanager", "URL", "an Alertmanager; name each replica")
@@ -33,6 +36,18 @@ def add_options(options: Options) -> None:
     options.value("--page-after", "SECONDS", "a stall this long pages, even with no capture", 300, seconds)
     options.value("--rules", "FILE", "rules and silences that are kept in a file", kind=Path)
     options.value("--keep-metrics-days", "DAYS", "how long gauges are kept", 7, number(0.05, 90))
+
+
+def _add_sso_options(options: Options) -> None:
+    options.value("--oidc-issuer", "URL", "an OpenID Connect provider, for single sign-on")
+    options.value("--oidc-client-id", "ID", "this server's id there")
+    options.value("--oidc-client-secret", "SECRET", "its secret, unless it is a public client")
+    options.listed("--oidc-scope", "SCOPE", "one to ask for, beside openid, profile and email")
+    options.value("--oidc-role-claim", "CLAIM", "the claim that gives a person's role", "groups")
+    for role in ("admin", "operator", "viewer"):
+        options.listed(
+            f"--oidc-{role}", "VALUE", f"a value of that claim that gives the role {role}; * for anyone"
+        )
 
 
 def add_database_options(options: Options) -> None:
@@ -65,7 +80,7 @@ def open_context(arguments: Namespace, **settings: Any) -> "Context":
 
 
 def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
-    from wavewatch.app.core.serving import listen, local_url
+    from wavewatch.app.core.serving import listen
     from wavewatch.diagnosis.collectives import COLLECTIVES
     from wavewatch.diagnosis.timings import Timings
 
@@ -77,8 +92,11 @@ def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
         ) from error
     context = open_context(
         arguments,
-        public_url=(arguments.public_url or local_url(listener)).rstrip("/"),
+        public_url=(arguments.public_url or own_url(arguments, listener)).rstrip("/"),
         broker_url=arguments.broker_url,
+        tls_cert=arguments.tls_cert,
+        tls_key=arguments.tls_key,
+        **_sso_settings(arguments),
         **_delivery_settings(arguments),
         dcgm_names=arguments.dcgm_names,
         collectives=(*COLLECTIVES, *arguments.collective),
@@ -87,6 +105,31 @@ def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
         keep_metrics_days=arguments.keep_metrics_days,
     )
     return context, listener
+
+
+def own_url(arguments: Namespace, listener: socket.socket) -> str:
+    from wavewatch.app.core.serving import local_url
+
+    return local_url(listener).replace("http:", "https:" if arguments.tls_cert else "http:", 1)
+
+
+def check_tls(arguments: Namespace) -> None:
+    """Before anything starts. It is no part of `prepare`, since a worker need not have the files."""
+    from wavewatch.cli.tls import server_context
+
+    server_context(arguments.tls_cert, arguments.tls_key)
+
+
+def _sso_settings(arguments: Namespace) -> dict[str, Any]:
+    given = {name: value for name, value in vars(arguments).items() if name.startswith("oidc_")}
+    has_roles = arguments.oidc_admin or arguments.oidc_operator or arguments.oidc_viewer
+    parts = (arguments.oidc_issuer, arguments.oidc_client_id, has_roles)
+    if any(parts) and not all(parts):
+        raise UsageError(
+            "single sign-on needs --oidc-issuer, --oidc-client-id, "
+            "and one of --oidc-admin, --oidc-operator and --oidc-viewer"
+        )
+    return given
 
 
 def _delivery_settings(arguments: Namespace) -> dict[str, Any]:
@@ -122,12 +165,20 @@ def _whole(pieces: list[str]) -> list[str]:
 def serve(context: "Context", listener: socket.socket) -> int:
     import signal
 
-    from wavewatch.app.access.service import sign_in_link
+    from wavewatch.app.access.service import has_admin_user, sign_in_link
+    from wavewatch.app.core.heads import BoundedHeads
     from wavewatch.app.core.serving import make_server
     from wavewatch.app.core.web import build_app
+    from wavewatch.cli.tls import server_context
 
     server = make_server(build_app(context))
-    print(f"Sign in, once, at {sign_in_link(context)}", flush=True)
+    server.config.http = BoundedHeads
+    server.config.load()
+    server.config.ssl = server_context(context.settings.tls_cert, context.settings.tls_key)
+    if has_admin_user(context):
+        print(f"Sign in at {context.settings.public_url}/sign-in", flush=True)
+    else:
+        print(f"Sign in, once, at {sign_in_link(context)}", flush=True)
     # uvicorn raises the signal again when it has shut down, which must not cut the caller's clean-up short.
     for sign in (signal.SIGINT, signal.SIGTERM):
         signal.signal(sign, server.handle_exit)
@@ -136,4 +187,5 @@ def serve(context: "Context", listener: socket.socket) -> int:
 
 
 def run(arguments: Namespace) -> int:
+    check_tls(arguments)
     return serve(*prepare(arguments))

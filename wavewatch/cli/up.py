@@ -10,7 +10,7 @@ from argparse import Namespace
 from contextlib import suppress
 
 from wavewatch.cli import agent, demo, server
-from wavewatch.cli.options import Options
+from wavewatch.cli.options import Options, UsageError
 
 _WAVEWATCH = (sys.executable, "-P", "-m", "wavewatch")
 _ENROLMENT_S = 3600
@@ -29,7 +29,10 @@ def add_options(options: Options) -> None:
 
 def run(arguments: Namespace) -> int:
     agent.check_node_options(arguments)
+    server.check_tls(arguments)
     if not (arguments.backend or arguments.debugger or arguments.gpus) and (reasons := _why_no_gpu()):
+        if arguments.tls_cert:
+            raise UsageError("this machine shows no GPU, and the demo has no TLS: run `wavewatch server`")
         _say("This machine shows no GPU, so the demo runs, with a simulated fleet and a database of its own.")
         for reason in reasons:
             _say(f"  {reason}")
@@ -57,13 +60,12 @@ def _why_no_gpu() -> list[str]:
 
 def _serve_with_agent(arguments: Namespace) -> int:
     from wavewatch.app.access.service import create_token
-    from wavewatch.app.core.serving import local_url
 
     context, listener = server.prepare(arguments)
     with context.database.write() as db:
         token = create_token(db, context.now(), "agent", "wavewatch up", life_s=_ENROLMENT_S)
     # A process of its own, so that a hung driver cannot take the server with it.
-    child = _start_agent(arguments, local_url(listener), token)
+    child = _start_agent(arguments, server.own_url(arguments, listener), token)
     stopping, died = threading.Event(), threading.Event()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the server takes the signal over
     threading.Thread(target=_end_with, args=(child, stopping, died), daemon=True).start()
@@ -84,6 +86,7 @@ def _start_agent(arguments: Namespace, url: str, token: str) -> "subprocess.Pope
     command = [*_WAVEWATCH, "agent", f"--server={url}"]
     values = [(name, getattr(arguments, name)) for name in (*_PASSED_ON, *_SIMULATION)]
     values += [(name, item) for name in ("label", "exempt", "gpus") for item in getattr(arguments, name)]
+    values += [("own_server_cert", arguments.tls_cert)]
     command += [f"--{name.replace('_', '-')}={value}" for name, value in values if value is not None]
     prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
 
@@ -95,7 +98,7 @@ def _start_agent(arguments: Namespace, url: str, token: str) -> "subprocess.Pope
     # In a session of its own, it gets no Ctrl-C: the server ends first, and then ends it.
     return subprocess.Popen(
         command,
-        env=os.environ | {"WAVEWATCH_TOKEN": token},
+        env=os.environ | {"WAVEWATCH_TOKEN": token, "WAVEWATCH_CA_FILE": ""},
         stdin=subprocess.DEVNULL,
         preexec_fn=end_with_parent,
         start_new_session=True,
