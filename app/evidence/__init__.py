@@ -1,0 +1,1 @@
+"""Deletes what an incident knows of a job's insides."""
