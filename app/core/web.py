@@ -103,7 +103,7 @@ class _BodyTooLarge(TooLarge, HTTPException):
 
 
 def _limited(scope: Scope, receive: Receive) -> Receive:
-    if _LARGE_BODIES.fullmatch(scope.get("path", "")):
+    if scope["type"] != "http" or _LARGE_BODIES.fullmatch(scope["path"]):
         return receive
     size = 0
 
