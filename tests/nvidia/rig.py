@@ -8,8 +8,7 @@ import sys
 import tarfile
 from contextlib import ExitStack
 
-from tests.needs import shared
-from tests.nvidia.cards import QUIET, card
+from tests.needs import ROOT, shared
 from tests.nvidia.replay import Device, ReplayedNvml, replayed_node
 from wavewatch.agents.backends.contract import CapturePlan, Options
 from wavewatch.agents.capture.consent import Policy
@@ -32,18 +31,17 @@ cp {folder}/"$pid.${{file##*/}}" "$file"
 """
 
 
-def recorded_pulses(*modes, work_first=False):
-    """A minute of these workloads on the GPU: for each pulse, their modes by pid and NVML's answers."""
-    rows = [json.loads(line) for line in shared("data/nvidia/counters.jsonl").read_text().splitlines()]
-    name = "nccl" if "rank0" in modes else next(iter(modes), None)
-    own = [row for row in rows if row["workload"] == name] or [QUIET]
-    before = [row for row in rows if row["workload"] == "stream"][:2] * work_first
-    pids = dict(enumerate(modes, 1))
-    pulses = [(pids, card(pids=pids, row=row).answers) for row in before + (own * 6)[:6]]
-    for number, (_, answers) in enumerate(pulses):
-        busy = pids if number < len(before) else [1]
-        answers["nvmlDeviceGetProcessUtilization"] = [{"pid": pid, "smUtil": 50} for pid in busy]
-    return pulses
+def recorded_pulses(*modes):
+    """The first stretch with just these workloads on the GPU: for each pulse, their pids and NVML's answers."""
+    found, answers = [], {}
+    for line in map(json.loads, (ROOT / "tests/recordings/h100-nvml.jsonl").read_text().splitlines()):
+        answers = answers | line["answers"]
+        if set(line["workloads"].values()) == set(modes):
+            found.append(({int(pid): mode for pid, mode in line["workloads"].items()}, answers))
+        elif found:
+            break
+    assert found, f"nothing is recorded for {modes}"
+    return found
 
 
 def recorded_looks(mode):

@@ -20,8 +20,19 @@ def sqlite_server(tmp_path, receiver):
 
 def hang(rig, mode="cluster"):
     pid = rig.start(mode, looks=True)
-    rig.play(recorded_pulses(mode, work_first=True), until=lambda: rig.server.items("incidents"))
+    rig.play(recorded_pulses(mode), until=lambda: rig.server.items("incidents"))
     return pid
+
+
+def test_the_recorded_card_is_described(sqlite_server, tmp_path):
+    with Rig(sqlite_server, tmp_path):
+        (gpu,) = sqlite_server.get("nodes/h100")["inventory"]["gpus"]
+    facts = [gpu[name] for name in ("model", "pci_address", "architecture", "compute_units", "compute_mode")]
+    assert facts == ["NVIDIA H100 80GB HBM3", "0000:00:06.0", "sm_90", 132, "default"]
+    assert [(pool["name"], pool["size_bytes"] >> 20) for pool in gpu["pools"]] == [
+        ("vram", 81559),
+        ("bar1", 131072),
+    ]
 
 
 def test_a_hang_is_named_paged_browsed_and_resolved(server, receiver, tmp_path, browse):  # noqa: F811
@@ -51,7 +62,7 @@ def test_the_nccl_hang_is_one_incident_in_which_rank_0_waits(sqlite_server, rece
     with Rig(sqlite_server, tmp_path) as rig:
         for rank in "01":
             rig.start(f"rank{rank}", looks=True, **rendezvous | {"RANK": rank} if launcher else {})
-        rig.play(recorded_pulses("rank0", "rank1", work_first=True))
+        rig.play(recorded_pulses("rank0", "rank1"))
     (incident,) = sqlite_server.items("incidents")
     verdicts = {each["process"]["pid"]: each["verdict"] for each in sqlite_server.items("captures")}
     assert (incident["verdict"], verdicts[rig.pids["rank0"]], receiver.messages) == ("waiting", "waiting", [])
