@@ -37,7 +37,9 @@ class Database:
             url = url.set(drivername="postgresql+psycopg")
         self.engine = create_engine(url, hide_parameters=True, max_overflow=45, pool_pre_ping=self.shared)
         self._one_writer = nullcontext() if self.shared else threading.Lock()
-        if not self.shared:
+        if self.shared:
+            event.listen(self.engine, "before_cursor_execute", _choose_format)
+        else:
             event.listen(self.engine, "connect", _set_up_sqlite)
 
     def read(self) -> Connection:
@@ -90,6 +92,12 @@ def insert_new(
             flat = tuple([value for each in rows[start : start + size] for value in each])
             db.exec_driver_sql(f"{insert} VALUES {','.join([row] * size)} {skip}", flat)
             start += size
+
+
+def _choose_format(_db: Connection, cursor: Any, _sql: str, _values: Any, context: Any, _many: bool) -> None:
+    """A query with the option `blobs` gets its result in binary, and not as hexadecimal text."""
+    if context and context.execution_options.get("blobs"):
+        cursor.format = 1
 
 
 def _set_up_sqlite(connection: Any, _record: Any) -> None:

@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-_LONGEST_NAP_S = 0.08
+_LONGEST_NAP_S = 0.1
 _PULSES_PER_NAP = 12
 _TURNS_AWAKE = 3  # of the event loop: one reads the sockets, and the next ones run what that began
 

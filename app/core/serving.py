@@ -5,6 +5,7 @@ import ctypes
 import gc
 import resource
 import socket
+import sys
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -47,6 +48,7 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         timeout_graceful_shutdown=5,
     )
     _keep_one_heap()
+    sys.setswitchinterval(0.0005)  # a commit waits this long for a busy thread after each of its statements
     gc.set_threshold(20_000)  # waiting requests are no garbage, and are soon gone by themselves
     gc.freeze()  # a full collection stops every thread, and need not walk what the imports made
     return uvicorn.Server(config)

@@ -18,14 +18,16 @@ from wavewatch.app.nodes.tables import nodes
 
 _SETTLES_IN_S = 120  # after its end, an hour still gets pulses
 _AGAIN_S = 60
-_REST_S = 0.2  # between turns, so that a large fleet's compaction takes a fraction of a core
+_REST_S = 0.4  # between turns, so that a large fleet's compaction takes a fraction of a core
 _NODES_AT_ONCE = 8
 _ROWS_AT_ONCE = 5000  # in a transaction, and about so many in a turn
 _STEPS_IN_A_TURN = 50
 _Unit = tuple[int, str]  # with its node
 _CHUNK_COLUMNS = ("hour", "node_id", "unit", "point_count", "points")
-_SAMPLES = select(samples.c.id, samples.c.node_id, samples.c.at, samples.c.sent_ms, samples.c.gauges).where(
-    IN_SLOTS, samples.c.node_id.between(bindparam("first_node"), bindparam("last_node"))
+_SAMPLES = (
+    select(samples.c.id, samples.c.node_id, samples.c.at, samples.c.sent_ms, samples.c.gauges)
+    .where(IN_SLOTS, samples.c.node_id.between(bindparam("first_node"), bindparam("last_node")))
+    .execution_options(blobs=True)
 )
 
 

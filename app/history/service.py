@@ -20,7 +20,13 @@ __all__ = ["GAUGES", "History", "gpu_history"]
 _STEPS = 360
 _MOST_POINTS = 400  # up to here nothing is left out
 _OUTSIDE_ITS_HOUR_S = 40  # a point's hour follows its slot, which can be so far from its time
-_SAMPLES = select(samples.c.at, samples.c.sent_ms, samples.c.gauges)
+_CHUNKS = (
+    select(chunks.c.hour, chunks.c.points)
+    .where(chunks.c.hour.in_(bindparam("hours", expanding=True)))
+    .where(chunks.c.node_id == bindparam("node_id"), chunks.c.unit == bindparam("unit"))
+    .execution_options(blobs=True)
+)
+_SAMPLES = select(samples.c.at, samples.c.sent_ms, samples.c.gauges).execution_options(blobs=True)
 _SAMPLES = _SAMPLES.where(IN_SLOTS, samples.c.node_id == bindparam("node_id"))
 
 
@@ -52,14 +58,13 @@ def gpu_history(context: Context, gpu_id: str, span_s: float, partition: str | N
         unit = formats.unit_name(gpu.pci_address, partition)
         # Samples first: those that are compacted meanwhile are then found twice, and never missed.
         runs = [_samples(db, hour, gpu.node_id, unit) for hour in hours_with_samples(db, first, last)]
-        own = (chunks.c.hour.in_(hours), chunks.c.node_id == gpu.node_id, chunks.c.unit == unit)
-        for hour, packed in db.execute(select(chunks.c.hour, chunks.c.points).where(*own)):
+        for hour, packed in db.execute(_CHUNKS, {"hours": list(hours), "node_id": gpu.node_id, "unit": unit}):
             chunk = formats.Chunk(packed)
             runs.append(_Run(hour, chunk.times_ms(), chunk.point))
     points = _thinned(runs, round((now - span_s) * 1000), round(span_s * 1000 / _STEPS) or 1)
     values = formats.unpack_gauges(b"".join(formats.point_gauges(point) for _, point in points))
     columns = {name: _tidied(values[position :: len(GAUGES)]) for position, name in enumerate(GAUGES)}
-    known = {name: column for name, column in columns.items() if column.count(None) < len(column)}
+    known = {name: column for name, column in columns.items() if any(each is not None for each in column)}
     return History(times=[at_ms / 1000 for at_ms, _ in points], gauges=known)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotFound
@@ -21,6 +21,8 @@ _NODES = select(
     nodes.c.id, nodes.c.name, nodes.c.origin, nodes.c.consent, nodes.c.labels, _GPU_COUNT.label("gpu_count")
 )
 _GPUS = select(gpus, nodes.c.name, nodes.c.origin, nodes.c.consent).join_from(gpus, nodes)
+_ONE_GPU = _GPUS.add_columns(nodes.c.inventory).where(gpus.c.identity == bindparam("identity"))
+_ONE_GPU = _ONE_GPU.order_by(gpus.c.present.desc(), gpus.c.id.desc())
 
 
 def list_nodes(context: Context, window: Window) -> Listing[NodeSummary]:
@@ -60,8 +62,7 @@ def list_gpus(
 
 def find_gpu(db: Connection, identity: str) -> Row:
     """A card that has moved to another node is found there."""
-    query = _GPUS.add_columns(nodes.c.inventory).where(gpus.c.identity == identity)
-    row = db.execute(query.order_by(gpus.c.present.desc(), gpus.c.id.desc())).first()
+    row = db.execute(_ONE_GPU, {"identity": identity}).first()
     if row is None:
         raise NotFound(f"there is no GPU {identity}")
     return row

@@ -19,6 +19,7 @@ _ENDS = select(select(func.min(_ID)).scalar_subquery(), select(func.max(_ID)).sc
 _ENROLLED = select(func.count()).select_from(nodes)
 _RETIRED = select(nodes.c.id).where(nodes.c.retired_at >= 0)
 _BATCHES = select(_ID, pulse_batches.c.pulses).where(_ID.in_(bindparam("ids", expanding=True))).order_by(_ID)
+_BATCHES = _BATCHES.execution_options(blobs=True)
 
 
 class Latest:

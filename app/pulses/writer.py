@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import msgspec
@@ -13,8 +14,9 @@ from wavewatch.app.core.bodies import decode
 from wavewatch.app.core.errors import Invalid, NotSignedIn, Overloaded, Problem
 from wavewatch.app.core.failures import as_problem
 from wavewatch.app.pulses.credentials import Credentials
+from wavewatch.app.pulses.decoding import decode_pulse
 from wavewatch.app.pulses.intake import Arrival, Intake, Prepared
-from wavewatch.model.messages import PulseMessage, Reply
+from wavewatch.model.messages import Reply
 
 log = logging.getLogger(__name__)
 _FULL_BATCH = 100
@@ -40,6 +42,7 @@ class Writer:
         self._intake, self._credentials = intake, credentials
         self._waiting: list[tuple[Push, asyncio.Future[Reply | Problem]]] = []
         self._task: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "pulses")  # its own, so that no other work holds a commit up
         self._began = 0.0  # the last batch
 
     def add(self, push: Push) -> "asyncio.Future[Reply | Problem]":
@@ -55,10 +58,11 @@ class Writer:
         return outcome
 
     async def _write(self) -> None:
+        loop = asyncio.get_running_loop()
         while self._waiting:
             began, batch, self._waiting = time.monotonic(), self._waiting, []
             gathered_s, self._began = began - self._began, began
-            outcomes = await asyncio.to_thread(self._store, [push for push, _ in batch])
+            outcomes = await loop.run_in_executor(self._thread, self._store, [push for push, _ in batch])
             for (_, future), outcome in zip(batch, outcomes, strict=True):
                 if not future.done():
                     future.set_result(outcome)
@@ -84,7 +88,7 @@ class Writer:
         if revoked:
             return NotSignedIn("the token is unknown, or has expired")
         try:
-            message = decode(push.body, PulseMessage)
+            message = decode_pulse(push.body)
         except Invalid as problem:
             return Invalid(str(problem))  # without the traceback, which holds the body
         return self._intake.prepare(Arrival(push.node_id, message, push.body, push.received_at))

@@ -28,7 +28,7 @@ class Program:
                 self.get(ready_path)
                 return
             if self._process.status() == psutil.STATUS_ZOMBIE:
-                raise RuntimeError(f"the program for port {port} has ended; its log says why")
+                raise RuntimeError(f"the program for port {port} has ended")
             time.sleep(0.1)
 
     def cpu_s(self) -> float:
@@ -85,6 +85,9 @@ def _running(command: list[Any], folder: Path, stop: int = 15, **options: Any) -
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=folder, **options)
     try:
         yield process.pid
+    except Exception:
+        print((folder / "log").read_text()[-2000:], file=sys.stderr)
+        raise
     finally:
         process.send_signal(stop)
         try:
