@@ -1,5 +1,6 @@
 """NCCL's counts and the Python stack, from real processes. The RAS service is a stand-in."""
 
+import json
 import os
 import socket
 import subprocess
@@ -11,13 +12,15 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from tests.needs import missing, program
+from tests.needs import ROOT, missing, program
 from wavewatch.agents.backends.contract import CaptureFailed, CapturePlan
 from wavewatch.agents.capture.consent import Policy
 from wavewatch.agents.capture.desk import CaptureDesk
 from wavewatch.agents.context import Unavailable, ras, stack
-from wavewatch.agents.context.gathering import gather
+from wavewatch.agents.context.gathering import gather, mark_steady
 from wavewatch.agents.context.listeners import find_listener
+from wavewatch.formats.nccl_ras import parse_status
+from wavewatch.formats.py_spy import parse_dump
 from wavewatch.model.messages import CaptureRequest
 from wavewatch.model.processes import Process
 from wavewatch.model.pulse import GpuReading, GpuUse, Pulse
@@ -147,3 +150,22 @@ def test_a_job_with_a_network_of_its_own_is_asked_in_there(start):
     )
     process = start("hung", prefix=[unshare, "--net", sys.executable, "-c", loopback_up])
     assert gather(process, [], False).communicators[0].size == 2
+
+
+def assert_rank_1_is_behind(recording):
+    first, second = (parse_status(report.encode()) for report in recording["reports"])
+    (communicator,) = mark_steady(first, second).communicators
+    launched = {group.ranks: group.launched["AllReduce"] for group in communicator.groups}
+    assert (communicator.steady, launched[0,] - launched[1,]) == (True, 1)
+    assert all(parse_dump(dump.encode())[0].frames[-1].function == "<module>" for dump in recording["py_spy"])
+
+
+def test_the_recorder_saves_answers_that_can_be_read_back(start, py_spy, tmp_path):
+    recorder = [
+        sys.executable,
+        ROOT / "benchmarks/record_ras.py",
+        str(start("hung").pid),
+        tmp_path / "ras.json",
+    ]
+    subprocess.run(recorder, check=True)
+    assert_rank_1_is_behind(json.loads((tmp_path / "ras.json").read_text()))
