@@ -7,13 +7,15 @@ import msgspec
 import zstandard
 
 from wavewatch.formats.errors import FormatError
+from wavewatch.formats.msgpack_sizes import check_counts
 from wavewatch.model.common import Triple
 from wavewatch.model.findings import Findings
 from wavewatch.model.places import Wait
 from wavewatch.model.waves import Cluster, Dispatch, LaneGroup, Wave, Workgroup
 
 LARGEST_UNPACKED = 64 * 2**20
-MOST_WAVES = 1_000_000
+MOST_VALUES = 6_000_000  # a wave takes 12 to 22
+MOST_RECORDS = 500_000  # places, frames, instructions, queues and events; a wave is none
 _VERSION = 1
 
 
@@ -56,13 +58,12 @@ def unpack(blob: bytes) -> Findings:
         raw = zstandard.ZstdDecompressor().stream_reader(blob).read(LARGEST_UNPACKED + 1)
         if len(raw) > LARGEST_UNPACKED:
             raise ValueError(f"they unpack to more than {LARGEST_UNPACKED >> 20} MiB")
+        check_counts(raw, MOST_VALUES, MOST_RECORDS)
         packed = msgspec.msgpack.decode(raw, type=_Packed)
         if packed.version > _VERSION:
             raise ValueError(f"they have version {packed.version}, from a newer wavewatch")
         if not all(series.looks for series in packed.findings.series):
             raise ValueError("a process has no looks")
-        if sum(len(columns.number) for columns in packed.columns) > MOST_WAVES:
-            raise ValueError(f"they hold more than {MOST_WAVES:,} waves")
         return _with_clusters(packed.findings, [_clusters(columns) for columns in packed.columns])
     except (zstandard.ZstdError, msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise FormatError(f"the packed findings cannot be read: {error}") from error
