@@ -22,8 +22,11 @@ def sign_in_page(
 ) -> Response:
     if not code:
         return sign_in_form(request, context, target)
+    # A log viewer may show the printed link, but no site may sign a browser in with a token of its own.
+    typed = request.headers.get("sec-fetch-site", "none") == "none"
+    kinds: tuple[service.Kind, ...] = ("api", "link") if typed else ("link",)
     try:
-        session = service.start_browser_session(context, code, address_of(request))
+        session = service.start_browser_session(context, code, address_of(request), kinds)
     except NotSignedIn:
         if _is_signed_in(request, context):
             return redirect("/")

@@ -110,8 +110,10 @@ def withdraw_links(db: Connection) -> None:
     db.execute(delete(tokens).where(tokens.c.kind == "link"))
 
 
-def start_browser_session(context: Context, token: str, address: str) -> str:
-    caller, now = identify(context, token, ("api", "link")), context.now()
+def start_browser_session(
+    context: Context, token: str, address: str, kinds: tuple[Kind, ...] = ("api", "link")
+) -> str:
+    caller, now = identify(context, token, kinds), context.now()
     if not caller.may("viewer"):
         raise NotSignedIn("an agent's token cannot sign in")
     with context.database.write() as db:

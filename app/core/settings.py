@@ -4,6 +4,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
 
 from wavewatch.diagnosis.collectives import COLLECTIVES
 from wavewatch.diagnosis.timings import Timings
@@ -53,6 +55,18 @@ class Settings(BaseModel):
     oidc_admin: tuple[str, ...] = ()  # the claim's values that give this role
     oidc_operator: tuple[str, ...] = ()
     oidc_viewer: tuple[str, ...] = ()
+
+    @field_validator("database_url")
+    @classmethod
+    def _readable(cls, url: SecretStr | None) -> SecretStr | None:
+        """SQLAlchemy's errors, and the driver's, would quote a part of the password as a port or a host."""
+        try:
+            whole = url is None or "@" not in (make_url(url.get_secret_value()).host or "")
+        except (ArgumentError, ValueError):
+            whole = False
+        if not whole:
+            raise ValueError("it is postgresql://USER:PASSWORD@HOST:PORT/NAME, with @ in a password as %40")
+        return url
 
     @field_validator("public_url")
     @classmethod

@@ -46,8 +46,8 @@ def claims_for(context: Context, attempt: Attempt, code: str) -> dict[str, Any]:
             context.settings.public_url + CALLBACK_PATH, code=code, code_verifier=attempt.verifier
         )
         claims = client.parse_id_token(token, attempt.nonce)
-        if claims is None:
-            raise ValueError("the answer has no ID token")
+        if claims is None or not claims["sub"]:
+            raise ValueError("the answer has no ID token that names a person")
         # Some providers keep their ID tokens small.
         has_roles = claim_values(claims, context.settings.oidc_role_claim) is not None
         if has_roles or not client.server_metadata.get("userinfo_endpoint"):
