@@ -1,0 +1,55 @@
+"""python -m benchmarks.fuzz TARGET CORPUS [SEEDS...] [-max_total_time=S]: fuzzes a parser with atheris.
+
+TARGET is a module of wavewatch/loading/readers, or packing, nccl_ras or py_spy. Only FormatError may come
+out, within libFuzzer's limits of time and memory. What a reader accepts is diagnosed too.
+"""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Callable
+
+import atheris
+
+with atheris.instrument_imports(include=["wavewatch"]):
+    from wavewatch.diagnosis.findings import diagnose
+    from wavewatch.formats import nccl_ras, packing, py_spy
+    from wavewatch.formats.errors import FormatError
+    from wavewatch.formats.text import plain_text
+    from wavewatch.loading.contract import TextReader
+    from wavewatch.loading.pairing import compared
+    from wavewatch.model.findings import Findings, Series
+
+_PLAIN: dict[str, Callable[[bytes], object]] = {
+    "packing": lambda data: diagnose(packing.unpack(data)),
+    "nccl_ras": nccl_ras.parse_status,
+    "py_spy": py_spy.parse_dump,
+}
+
+
+def reader_named(name: str) -> Callable[[bytes], None]:
+    with atheris.instrument_imports(include=["wavewatch"]):
+        reader = importlib.import_module(f"wavewatch.loading.readers.{name}").READER
+
+    def read(data: bytes) -> None:
+        content = plain_text(data) if isinstance(reader, TextReader) else data
+        if content and reader.recognises(content):
+            reading = reader.read(content)
+            series = (Series(looks=compared(reading.sightings * 2)),) if reading.sightings else ()
+            diagnose(Findings(series=series, events=reading.events, gpus=reading.gpus))
+
+    return read
+
+
+def main() -> None:
+    parse = _PLAIN.get(sys.argv[1]) or reader_named(sys.argv[1])
+
+    def one(data: bytes) -> None:
+        with contextlib.suppress(FormatError):
+            parse(data)
+
+    atheris.Setup([sys.argv[0], "-timeout=10", "-rss_limit_mb=1024", *sys.argv[2:]], one)
+    atheris.Fuzz()
+
+
+main()
