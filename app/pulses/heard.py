@@ -51,9 +51,11 @@ class Heard(NamedTuple):
             behind_s > max(2 * known.interval_s, _LONGEST_DELAY_S) and self.at >= known.at
         )
 
+    def stale_at(self) -> float:
+        return self.at + max(_MISSED_PULSES * self.interval_s, 5)
+
     def is_stale(self, now: float) -> bool:
-        silent_s = now - self.at
-        return silent_s > 5 and silent_s > _MISSED_PULSES * self.interval_s
+        return now > self.stale_at()
 
 
 @functools.lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from wavewatch.app.core.database import Database
 from wavewatch.app.nodes.tables import nodes
 from wavewatch.app.pulses.batches import Entry, unpack_batch
+from wavewatch.app.pulses.board import Board, Columns
 from wavewatch.app.pulses.heard import Heard, summarise, unpack_pulse
 from wavewatch.app.pulses.tables import pulse_batches
 
@@ -27,6 +28,8 @@ class Latest:
         self._database = database
         self._heard: dict[int, Heard] = {}
         self._names: dict[int, str] = {}
+        self._roll: object = None
+        self._board: Board | None = None  # until somebody asks
         self._newest_id = 0
         # Ids are given out before their commit, so a lower one can appear after a higher one.
         self._missing_ids: set[int] = set()
@@ -40,9 +43,10 @@ class Latest:
         return self._heard.copy()
 
     def put(self, node_id: int, heard: Heard) -> None:
-        known = self._heard.get(node_id)
-        if known is None or heard.at >= known.at:
-            self._heard[node_id] = heard
+        with self._lock:
+            known = self._heard.get(node_id)
+            if known is None or heard.at >= known.at:
+                self._set(node_id, heard)
 
     def adopt(self, batch_id: int, entries: Iterable[Entry]) -> None:
         """A batch that this process has committed, and need not read back."""
@@ -70,16 +74,22 @@ class Latest:
                 ):
                     self._take(batch_id, unpack_batch(packed))
 
-    def names(self) -> dict[int, str]:
-        """Of the nodes that are not retired, by id, in the order of their enrolment."""
+    def columns(self, gauge: str, now: float) -> Columns:
+        """Of the nodes that are not retired, in the order of their enrolment."""
         with self._database.read() as db:
-            if db.scalar(_ENROLLED) != len(self._names):  # a node is never renamed or removed
-                rows = db.execute(select(nodes.c.id, nodes.c.name))
-                self._names = dict(sorted((row.id, row.name) for row in rows))
-            names = self._names.copy()
-            for node_id in db.scalars(_RETIRED):
-                names.pop(node_id, None)
-        return names
+            roll = db.scalar(_ENROLLED), set(db.scalars(_RETIRED))  # a node is never renamed or removed
+            if roll != self._roll:
+                rows = sorted((row.id, row.name) for row in db.execute(select(nodes.c.id, nodes.c.name)))
+                self._names, self._roll = {key: name for key, name in rows if key not in roll[1]}, roll
+        with self._lock:
+            if self._board is None or self._board.names is not self._names:
+                self._board = Board(self._names, self._heard)
+            return self._board.columns(gauge, now)
+
+    def _set(self, node_id: int, heard: Heard) -> None:
+        self._heard[node_id] = heard
+        if self._board and not self._board.update(node_id, heard):
+            self._board = None
 
     def _expect(self, batch_id: int) -> None:
         self._missing_ids.update(range(self._newest_id + 1, batch_id + 1))
@@ -89,11 +99,11 @@ class Latest:
         self._missing_ids.discard(batch_id)
         for node_id, age_s, heard in entries:
             if heard.supersedes(self._heard.get(node_id), age_s):
-                self._heard[node_id] = heard
+                self._set(node_id, heard)
 
     def _load_saved(self, db: Connection) -> None:
         saved = select(nodes.c.id, nodes.c.last_pulse_at, nodes.c.last_pulse)
         for node_id, at, body in db.execute(saved.where(nodes.c.last_pulse.is_not(None))):
             known = self._heard.get(node_id)
             if known is None or at > known.at:
-                self._heard[node_id] = summarise(at, unpack_pulse(body), body)
+                self._set(node_id, summarise(at, unpack_pulse(body), body))

@@ -32,6 +32,21 @@ def test_it_gives_each_cards_state_and_one_gauge(server):
     assert [gpu["state"] for gpu in server.items("gpus")[:2]] == ["silent", "stalled"]
 
 
+def test_later_pulses_show_also_where_a_node_gains_a_card(tmp_path):
+    with Server(tmp_path) as server:
+        first, second = PastNode(server, "first"), PastNode(server, "second")
+        assert server.get("gpu-states")["values"] == []
+        second.send([START - 20], lambda _: [card(utilization_percent=9)])
+        for age_s, values in [(20, [1]), (10, [2]), (0, [3, 4])]:
+            cards = zip((FIRST_CARD, SECOND_CARD), values, strict=False)
+            first.send(
+                [START - age_s], lambda _, c=cards: [card(address=a, utilization_percent=v) for a, v in c]
+            )
+            assert server.get("gpu-states")["values"] == [*values, 9]
+        server.now += 11
+        assert server.get("gpu-states")["states"] == ["working", "working", "silent"]
+
+
 def test_new_nodes_come_and_retired_ones_go(server):
     PastNode(server, "old").send([START - 3600])
     assert server.get("gpu-states")["nodes"] == ["old"]
