@@ -85,7 +85,7 @@ def assert_accessible(page):
         for each in found
         if each["impact"] in ("serious", "critical")
     ]
-    assert serious == [], page.url
+    assert serious == [], f"{page.url}: {serious}"
 
 
 _axe = functools.cache(Axe)

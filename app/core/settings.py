@@ -3,7 +3,7 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, field_validator
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -24,6 +24,20 @@ def check_http_url(url: str) -> None:
         raise ValueError("an address starts with http:// or https://, and has a host and a valid port")
     if not (url.isascii() and url.isprintable()) or " " in url:
         raise ValueError("an address is in ASCII with no spaces: percent-encode the rest")
+
+
+def check_broker(broker_url: str, has_postgresql: bool) -> None:
+    """The error never quotes the address, which can hold a password."""
+    if not has_postgresql:
+        raise ValueError("workers share the work through PostgreSQL, so give --database-url too")
+    try:
+        parts = urlsplit(broker_url)
+        whole = parts.scheme in ("redis", "rediss") and parts.hostname and parts.port != 0
+        int(parts.path.strip("/") or 0)
+    except ValueError:
+        whole = False
+    if not whole:
+        raise ValueError("the address has the form redis://:PASSWORD@HOST:6379/0, or rediss:// for TLS")
 
 
 class Settings(BaseModel):
@@ -67,6 +81,14 @@ class Settings(BaseModel):
         if not whole:
             raise ValueError("it is postgresql://USER:PASSWORD@HOST:PORT/NAME, with @ in a password as %40")
         return url
+
+    @field_validator("broker_url")
+    @classmethod
+    def _with_postgresql(cls, given: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
+        if given:
+            database = known.data.get("database_url") or SecretStr("")
+            check_broker(given.get_secret_value(), database.get_secret_value().startswith("postgres"))
+        return given
 
     @field_validator("public_url")
     @classmethod

@@ -44,7 +44,7 @@ def add_node_page(request: Request, context: Current, caller: Viewer) -> Respons
 @router.post("/add-node")
 def make_agent_token(request: Request, context: Current, caller: Admin) -> Response:
     with context.database.write() as db:
-        token = create_token(db, context.now(), "agent", "agent")
+        token = create_token(db, context.now(), "agent", "agent", created_by=caller.name)
         audit.note(db, context.now(), caller.name, "token.created", "a token of the role agent")
     return render(request, caller, "fleet/add_node.html", **_joining(context, token))
 

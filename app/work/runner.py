@@ -1,7 +1,5 @@
 """A server's part in background work: all of it, or with workers, whatever they leave undone."""
 
-from urllib.parse import urlsplit
-
 from sqlalchemy import select
 
 from wavewatch.app.core.context import Context
@@ -32,20 +30,6 @@ def run_due(context: Context) -> None:
             release(context, lease, all_tasks()[lease.task].run(context, lease.key))
 
 
-def check_broker(broker_url: str, has_postgresql: bool) -> None:
-    """The error never quotes the address, which can hold a password."""
-    if not has_postgresql:
-        raise ValueError("workers share the work through PostgreSQL, so give --database-url too")
-    try:
-        parts = urlsplit(broker_url)
-        whole = parts.scheme in ("redis", "rediss") and parts.hostname and parts.port != 0
-        int(parts.path.strip("/") or 0)
-    except ValueError:
-        whole = False
-    if not whole:
-        raise ValueError("the address has the form redis://:PASSWORD@HOST:6379/0, or rediss:// for TLS")
-
-
 class Runner:
     def __init__(self, context: Context) -> None:
         self._context, self._lanes = context, Lanes(context, all_tasks())
@@ -57,7 +41,6 @@ class Runner:
         if context.settings.broker_url:
             from wavewatch.app.work.relay import Relay  # most servers do without Celery
 
-            check_broker(context.settings.broker_url.get_secret_value(), context.database.shared)
             self._relay = Relay(context.settings)
             self._chores.append(self._relay)
 

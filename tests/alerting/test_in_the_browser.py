@@ -48,6 +48,7 @@ def test_an_incident_shows_the_stack_and_the_counts_and_is_handled_by_clicks(pla
     page.goto(f"/incidents/{the(plain)['id']}")
     expect(page.get_by_label("Python stack of MainThread")).to_contain_text(MARKUP)
     expect(page.get_by_label("NCCL communicators")).to_contain_text("2 AllReduce")
+    assert_accessible(page)
     for button in ("Acknowledge", "Take the acknowledgement back", "Page now", "This is meant to wait"):
         click(page, button)
     kinds = [entry["kind"] for entry in plain.get(f"incidents/{the(plain)['id']}")["timeline"]]
@@ -114,3 +115,16 @@ def test_a_viewer_on_a_phone_reads_all_and_is_offered_no_change(plain, browse): 
         assert_fits(page)
     expect(page.get_by_role("row").last).to_contain_text("4410")
     assert_accessible(page)
+
+
+def test_an_admin_deletes_a_resolved_incidents_evidence(plain, browse):  # noqa: F811
+    node = hang(plain, ["stalled"])
+    node.activity = ["working"]
+    leap(plain, [node], 10)
+    path = f"incidents/{the(plain)['id']}"
+    assert plain.get(path)["ranks"]
+    page = browse(plain)
+    page.goto(f"/{path}")
+    page.get_by_text("Delete the evidence").first.click()
+    click(page, "Delete it for good")
+    assert plain.get(path)["ranks"] == []

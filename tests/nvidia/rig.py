@@ -32,7 +32,7 @@ cp {folder}/"$pid.${{file##*/}}" "$file"
 
 
 def recorded_pulses(*modes):
-    """The first stretch with just these workloads on the GPU: for each pulse, their pids and NVML's answers."""
+    """The first stretch with just these workloads on the GPU: each pulse's pids and NVML's answers."""
     found, answers = [], {}
     for line in map(json.loads, (ROOT / "tests/recordings/h100-nvml.jsonl").read_text().splitlines()):
         answers = answers | line["answers"]

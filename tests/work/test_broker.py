@@ -9,10 +9,10 @@ from tests.command import WAVEWATCH, wavewatch
 from tests.serving import eventually
 from tests.work.processes import Process, Redis
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.settings import Settings
+from wavewatch.app.core.settings import Settings, check_broker
 from wavewatch.app.work.broker import Broker, queue_name
 from wavewatch.app.work.queue import schedule
-from wavewatch.app.work.runner import Runner, check_broker, schedule_standing_tasks
+from wavewatch.app.work.runner import Runner, schedule_standing_tasks
 from wavewatch.app.work.tables import work
 from wavewatch.diagnosis.timings import Timings
 
@@ -35,8 +35,8 @@ def database_url(postgres):
 def test_a_broker_without_postgresql_is_refused(tmp_path, command):
     options = ["--data", tmp_path, "--port", 0, "--broker-url", "redis://:swordfish@127.0.0.1:1"]
     result = wavewatch(command, *options, timeout=120)
-    assert "so give --database-url too" in result.stderr
-    assert "swordfish" not in result.stderr
+    reason = "workers share the work through PostgreSQL, so give --database-url too"
+    assert (result.returncode, result.stderr) == (2, f"wavewatch: --broker-url: {reason}\n")
 
 
 @pytest.mark.parametrize("url", ["amqp://host", "host:6379", "redis://", "redis://h:x", "redis://h/first"])
@@ -55,7 +55,7 @@ def test_the_queue_follows_the_settings_that_change_what_work_does():
 
 
 def test_the_queue_does_not_grow_without_workers(tmp_path, redis):
-    broker = Broker(Settings(data=tmp_path, broker_url=redis.url))
+    broker = Broker(Settings(data=tmp_path, database_url="postgresql://", broker_url=redis.url))
     for _ in range(10):
         broker.wake_a_worker(most_waiting=3)
     assert redis_client.from_url(redis.url).llen(broker.queue) == 3

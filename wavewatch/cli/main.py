@@ -13,7 +13,17 @@ from wavewatch.cli.options import VARIABLES, Options, UsageError
 
 _FIRST_IN_HELP = ("up", "demo", "server", "agent")
 _READ_FROM_JOBS = {"WAVEWATCH_JOB", "WAVEWATCH_PROFILE"}
-_SERVER_PACKAGES = {"alembic", "fastapi", "jinja2", "pydantic", "sqlalchemy", "starlette", "uvicorn"}
+_SERVER_PACKAGES = {
+    "alembic",
+    "argon2",
+    "celery",
+    "fastapi",
+    "jinja2",
+    "pydantic",
+    "sqlalchemy",
+    "starlette",
+    "uvicorn",
+}
 
 
 def find_commands() -> tuple[str, ...]:

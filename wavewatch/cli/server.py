@@ -81,8 +81,6 @@ def open_context(arguments: Namespace, **settings: Any) -> "Context":
 
 def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
     from wavewatch.app.core.serving import listen
-    from wavewatch.diagnosis.collectives import COLLECTIVES
-    from wavewatch.diagnosis.timings import Timings
 
     try:
         listener = listen(arguments.host, arguments.port)
@@ -90,9 +88,16 @@ def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
         raise UsageError(
             f"cannot listen on {arguments.host}, port {arguments.port}: {error.strerror}"
         ) from error
-    context = open_context(
+    return context_from(arguments, own_url(arguments, listener)), listener
+
+
+def context_from(arguments: Namespace, default_url: str) -> "Context":
+    from wavewatch.diagnosis.collectives import COLLECTIVES
+    from wavewatch.diagnosis.timings import Timings
+
+    return open_context(
         arguments,
-        public_url=(arguments.public_url or own_url(arguments, listener)).rstrip("/"),
+        public_url=(arguments.public_url or default_url).rstrip("/"),
         broker_url=arguments.broker_url,
         tls_cert=arguments.tls_cert,
         tls_key=arguments.tls_key,
@@ -104,7 +109,6 @@ def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
         rules=arguments.rules,
         keep_metrics_days=arguments.keep_metrics_days,
     )
-    return context, listener
 
 
 def own_url(arguments: Namespace, listener: socket.socket) -> str:

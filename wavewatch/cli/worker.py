@@ -11,20 +11,11 @@ def add_options(options: Options) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from wavewatch.app.work.runner import check_broker
     from wavewatch.app.work.worker import work_until_stopped
 
     if not arguments.broker_url:
         raise UsageError("a worker needs --database-url and --broker-url, as the servers have them")
-    try:
-        check_broker(arguments.broker_url, (arguments.database_url or "").startswith("postgres"))
-    except ValueError as error:
-        raise UsageError(f"--broker-url: {error}") from error
-    # A worker listens nowhere, and must not take the port of a server beside it.
-    apart = {"host": "127.0.0.1", "port": 0}
-    apart["public_url"] = arguments.public_url or f"http://127.0.0.1:{arguments.port}"
-    context, listener = server.prepare(Namespace(**vars(arguments) | apart))
-    listener.close()
+    context = server.context_from(arguments, f"http://127.0.0.1:{arguments.port}")
     try:
         return work_until_stopped(context)
     except PermissionError as error:
