@@ -1,0 +1,76 @@
+"""What any release stored, sent or offered still works."""
+
+import json
+import lzma
+from pathlib import Path
+
+import pytest
+
+from tests.serving import Server
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/wavewatch.db.xz"))
+pytestmark = [pytest.mark.synthetic, pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)]
+
+
+def kept(release, name):
+    return json.loads(lzma.decompress((release / f"{name}.json.xz").read_bytes()))
+
+
+def within(old, new):
+    """`new` without the fields that it has gained."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {name: within(value, new[name]) for name, value in old.items() if name in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [within(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def test_its_database_opens_whole(release, tmp_path):
+    (tmp_path / "wavewatch.db").write_bytes(lzma.decompress((release / "wavewatch.db.xz").read_bytes()))
+    then = kept(release, "answers")
+    with Server(tmp_path, now=then["now"]) as server:
+        for path, answer in then["answers"].items():
+            assert within(answer, server.call("GET", path, then["token"]).json()) == answer, path
+        captures = [each for each in server.items("captures") if each["verdict"] == "stuck"]
+        assert captures
+        for capture in captures:
+            page = server.http.get(
+                f"/captures/{capture['id']}", headers={"Authorization": f"Bearer {then['token']}"}
+            )
+            assert page.status_code == 200
+
+
+def test_its_agents_are_understood(release, server):
+    for scenario, messages in kept(release, "messages").items():
+        token = server.call("POST", "agent/enrol", server.token("agent"), json={"node": scenario}).json()[
+            "token"
+        ]
+        for kind, message in messages:
+            server.now += 10 * (kind == "pulse")
+            if kind == "capture":
+                server.call("POST", f"nodes/{scenario}/processes/{message['process']['pid']}/captures")
+                (request, *_) = server.call("GET", "agent/requests", token).json()["requests"]
+                message["request"] = request["id"]
+            response = server.call("POST", f"agent/{kind}", token, json=message)
+            assert response.status_code == 200, response.text
+        server.work()
+    assert {each["verdict"] for each in server.items("captures")} >= {"stuck", "waiting"}
+    assert "lost" in {each["verdict"] for each in server.items("incidents")}
+
+
+def test_its_api_is_still_offered(release, tmp_path):
+    old = kept(release, "openapi")
+    with Server(tmp_path) as server:
+        new = server.get("openapi.json")
+    for path, methods in old["paths"].items():
+        for method, operation in methods.items():
+            before = {each["name"]: each.get("required") for each in operation.get("parameters", ())}
+            after = {
+                each["name"]: each.get("required")
+                for each in new["paths"][path][method].get("parameters", ())
+            }
+            assert before.keys() <= after.keys(), path
+            assert all(before.get(name) for name, required in after.items() if required), path
+    for name, schema in old["components"]["schemas"].items():
+        now = new["components"]["schemas"][name]
+        assert schema.get("properties", {}).keys() <= now.get("properties", {}).keys(), name
