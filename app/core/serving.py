@@ -11,6 +11,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from wavewatch.app.core.admission import Admission
+from wavewatch.app.core.heads import BoundedHeads
 
 _KEEP_ALIVE_S = 75  # longer than a pulse's interval, or each pulse would open a connection
 _BACKLOG = 4096
@@ -38,6 +39,7 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         Admission(app),
         interface="asgi3",
         lifespan="on",
+        http=BoundedHeads,
         ws="none",
         backlog=_BACKLOG,
         log_config=None,

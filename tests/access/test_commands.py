@@ -97,6 +97,8 @@ def test_wrong_settings_are_named(tmp_path, command):
             "http://idp.invalid",
         ): "--oidc-issuer: a provider on another machine needs https",
         (*server, "--public-url", "wavewatch.invalid"): "--public-url: an address starts with",
+        ("demo", "--port", 0, "--public-url", "wavewatch.invalid"): "--public-url: an address starts with",
+        ("db", "upgrade", "--database-url", "postgresql://u:hush/w"): "--database-url: it is postgresql://",
     }.items():
         status, output = command(*words)
         assert (status, message in output, "hush" in output) == (2, True, False), output

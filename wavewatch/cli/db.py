@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wavewatch.cli.options import Options, UsageError
-from wavewatch.cli.server import add_database_options
+from wavewatch.cli.server import add_database_options, database_settings
 
 
 def add_options(options: Options) -> None:
@@ -49,11 +49,10 @@ def run(arguments: Namespace) -> int:
 
 def _act(arguments: Namespace, progress: Callable[[str, int, int], None]) -> str:
     from wavewatch.app.backup import service
-    from wavewatch.app.core.settings import Settings
 
     if arguments.database_url and not arguments.database_url.startswith("postgres"):
         raise UsageError("--database-url: the address has the form postgresql://USER@HOST/NAME")
-    settings = Settings.model_validate({"data": arguments.data, "database_url": arguments.database_url})
+    settings = database_settings(arguments)
     file = arguments.file
     if arguments.action == "backup":
         if file is None:

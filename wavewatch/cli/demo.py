@@ -33,20 +33,14 @@ def run(arguments: Namespace) -> int:
 def _serve(arguments: Namespace, folder: Path) -> int:
     logging.disable(logging.INFO)  # the incidents of the past hour are no news
 
-    from wavewatch.app.core.serving import listen, local_url
-    from wavewatch.app.core.settings import Settings
+    from wavewatch.app.core.serving import local_url
     from wavewatch.cli.demo_fleet import DemoFleet
 
-    try:
-        listener = listen(arguments.host, arguments.port)
-    except OSError as error:
-        where = f"{arguments.host}, port {arguments.port}"
-        raise UsageError(f"cannot listen on {where}: {error.strerror}") from error
+    listener = server.open_listener(arguments)
     # Only these settings, so that no real database, webhook or rule is ever used.
     url = (arguments.public_url or local_url(listener)).rstrip("/")
-    fleet = DemoFleet(
-        Settings(data=folder, public_url=url, keep_metrics_days=_KEEP_DAYS), arguments.seed or 0
-    )
+    settings = server.checked_settings(data=folder, public_url=url, keep_metrics_days=_KEEP_DAYS)
+    fleet = DemoFleet(settings, arguments.seed or 0)
     fleet.live_the_past()
     for name in ("alembic", "wavewatch.audit"):
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -10,6 +10,7 @@ from wavewatch.cli.options import Options, UsageError, number, seconds
 
 if TYPE_CHECKING:
     from wavewatch.app.core.context import Context
+    from wavewatch.app.core.settings import Settings
 
 
 def add_options(options: Options) -> None:
@@ -55,39 +56,54 @@ def add_database_options(options: Options) -> None:
     options.value("--database-url", "URL", "PostgreSQL, in place of SQLite in the data folder")
 
 
+def checked_settings(**given: Any) -> "Settings":
+    from pydantic import ValidationError
+
+    from wavewatch.app.core.settings import Settings
+
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        raise UsageError(f"--{str(first['loc'][0]).replace('_', '-')}: {reason}") from error
+
+
+def database_settings(arguments: Namespace, **more: Any) -> "Settings":
+    return checked_settings(data=arguments.data, database_url=arguments.database_url or None, **more)
+
+
 def open_context(arguments: Namespace, **settings: Any) -> "Context":
     import logging
 
     logging.getLogger("alembic").setLevel(logging.WARNING)  # it logs while it is imported
 
     from alembic.util import CommandError
-    from pydantic import ValidationError
     from sqlalchemy.exc import SQLAlchemyError
 
     from wavewatch.app.core.context import Context
-    from wavewatch.app.core.settings import Settings
 
     try:
-        return Context(Settings(data=arguments.data, database_url=arguments.database_url, **settings))
-    except ValidationError as error:
-        first = error.errors()[0]
-        reason = first["msg"].removeprefix("Value error, ")
-        raise UsageError(f"--{str(first['loc'][0]).replace('_', '-')}: {reason}") from error
+        return Context(database_settings(arguments, **settings))
     except CommandError as error:
         raise UsageError(f"the database was written by a newer wavewatch: {error}") from error
     except (OSError, SQLAlchemyError) as error:
         raise UsageError(f"cannot open the database: {getattr(error, 'orig', error)}") from error
 
 
-def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
+def open_listener(arguments: Namespace) -> socket.socket:
     from wavewatch.app.core.serving import listen
 
     try:
-        listener = listen(arguments.host, arguments.port)
+        return listen(arguments.host, arguments.port)
     except OSError as error:
         raise UsageError(
             f"cannot listen on {arguments.host}, port {arguments.port}: {error.strerror}"
         ) from error
+
+
+def prepare(arguments: Namespace) -> "tuple[Context, socket.socket]":
+    listener = open_listener(arguments)
     return context_from(arguments, own_url(arguments, listener)), listener
 
 
@@ -170,13 +186,11 @@ def serve(context: "Context", listener: socket.socket) -> int:
     import signal
 
     from wavewatch.app.access.service import has_admin_user, sign_in_link
-    from wavewatch.app.core.heads import BoundedHeads
     from wavewatch.app.core.serving import make_server
     from wavewatch.app.core.web import build_app
     from wavewatch.cli.tls import server_context
 
     server = make_server(build_app(context))
-    server.config.http = BoundedHeads
     server.config.load()
     server.config.ssl = server_context(context.settings.tls_cert, context.settings.tls_key)
     if has_admin_user(context):
