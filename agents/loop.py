@@ -1,6 +1,7 @@
 """The agent's loop: a pulse on every tick, and what the server's replies ask for."""
 
 import os
+import random
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -106,10 +107,13 @@ class Agent(Reporter):
 
     def run(self, stop: threading.Event) -> None:
         tick = refreshed = time.monotonic()
+        # The first pulse goes at once. The second takes a random phase, since a fleet often starts together.
+        shift_s = random.uniform(-0.5, 0.5) * self.interval_s
         while not stop.is_set():
             reply = self.step(tick)
+            tick, shift_s = tick + shift_s, 0
             # Ticks are fixed, so that three intervals are 30 s and not 29.99 s.
-            tick += self.interval_s * (1 + (time.monotonic() - tick) // self.interval_s)
+            tick += self.interval_s * (1 + max(time.monotonic() - tick, 0) // self.interval_s)
             if reply and reply.ask_again_s is not None and not reply.requests:
                 self._ask_again(stop, min(max(reply.ask_again_s, 0.1), self.interval_s / 3))
             self._courier.send_backlog(tick - self.interval_s / 2)
