@@ -20,8 +20,8 @@ class Policy:
     def refusal(self, process: Process, uses: Sequence[GpuUse], automatic: bool) -> str | None:
         if self.consent == "never":
             return "this node runs with --capture never"
-        if process.refuses_capture:
-            return "the job refuses captures, with WAVEWATCH_CAPTURE=never"
+        if process.refusal:
+            return process.refusal
         if process.start_ticks is None:
             return "the agent cannot see this process: run the agent in the host's pid namespace"
         if not automatic:

@@ -99,11 +99,7 @@ def withdraw_automatic(db: Connection, incident_id: int, now: float, why: str) -
 def _refusal(member: Member) -> str | None:
     if member.consent == "never":
         return f"node {member.rank.node} runs with --capture never"
-    return (
-        "the job refuses captures, with WAVEWATCH_CAPTURE=never"
-        if member.rank.process.refuses_capture
-        else None
-    )
+    return member.rank.process.refusal
 
 
 def _may_capture_automatically(member: Member) -> bool:

@@ -125,3 +125,8 @@ def test_counters_speak_for_a_process_only_if_it_alone_is_busy():
     assert counters_show_work(pulse_of(working, GpuUse(pid=71, busy=False)), 70)
     assert not counters_show_work(pulse_of(working, GpuUse(pid=71)), 70)
     assert not counters_show_work(pulse_of(STALLED), 70)
+
+
+def test_a_refusal_does_not_blame_a_setting_that_could_not_be_read():
+    wiped = replace(HUNG, refuses_capture=True, environment_unknown=True)
+    assert "wiped or unreadable" in AUTO.refusal(wiped, [STALLED], False)

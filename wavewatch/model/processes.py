@@ -42,6 +42,15 @@ class Process:
         require(self.world_size is None or 0 < self.world_size < 2**31, f"{self.world_size} is no world size")
 
     @property
+    def refusal(self) -> str | None:
+        """Why the process itself may not be captured."""
+        if not self.refuses_capture:
+            return None
+        if self.environment_unknown:
+            return "the process's environment is wiped or unreadable, so the job may have refused captures"
+        return "the job refuses captures, with WAVEWATCH_CAPTURE=never"
+
+    @property
     def key(self) -> str:
         """Unique within one boot of one node."""
         return f"{self.pid}-{self.start_ticks}"
