@@ -88,6 +88,14 @@ def identify(context: Context, token: str, kinds: tuple[Kind, ...]) -> Caller:
     )
 
 
+def is_still_valid(context: Context, caller: Caller) -> bool:
+    """For an answer that goes on after its request was let in."""
+    query = select(tokens.c.expires_at).where(tokens.c.id == caller.token_id)
+    with context.database.read() as db:
+        row = db.execute(query).first()
+    return row is not None and (row.expires_at is None or row.expires_at > context.now())
+
+
 def sign_in_link(context: Context) -> str:
     """Signs one browser in as an admin, once. It replaces the links made before it."""
     with context.database.write() as db:

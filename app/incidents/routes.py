@@ -33,7 +33,7 @@ def list_incidents(
 @router.get("/incidents/stream", response_class=_EventStream)
 def stream_changes(
     context: Current,
-    _: Viewer,
+    caller: Viewer,
     after: NumberFilter = None,
     incident_id: NumberFilter = None,
     wait_s: Annotated[float, Query(ge=0, le=3600)] = 60,
@@ -45,7 +45,7 @@ def stream_changes(
     """
     start = next((each for each in (last_event_id, after) if each is not None), None)
     changes = stream.changes(
-        context, stream.newest_change(context) if start is None else start, incident_id, wait_s
+        context, caller, stream.newest_change(context) if start is None else start, incident_id, wait_s
     )
     return _EventStream(changes, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 

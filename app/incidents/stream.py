@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 import msgspec
 from sqlalchemy import func, select
 
+from wavewatch.app.access.service import Caller, is_still_valid
 from wavewatch.app.core.context import Context
 from wavewatch.app.incidents.schemas import Incident, incident_fields
 from wavewatch.app.incidents.tables import incident_log, incidents
@@ -22,12 +23,12 @@ def newest_change(context: Context) -> int:
 
 
 async def changes(
-    context: Context, after: int, incident_id: int | None, wait_s: float
+    context: Context, caller: Caller, after: int, incident_id: int | None, wait_s: float
 ) -> AsyncIterator[bytes]:
     # The id comes first, so that even a client that saw no change resumes from here.
     yield b"retry: 1000\nid: %d\n\n" % after
     said_at = began = time.monotonic()
-    while True:
+    while await asyncio.to_thread(is_still_valid, context, caller):
         batch = await asyncio.to_thread(_changes_after, context, after, incident_id)
         if batch:
             after, said_at = batch[-1][0], time.monotonic()

@@ -27,9 +27,10 @@ _ONE_GPU = _ONE_GPU.order_by(gpus.c.present.desc(), gpus.c.id.desc())
 
 def list_nodes(context: Context, window: Window) -> Listing[NodeSummary]:
     context.latest.refresh()
+    query = _NODES.where(nodes.c.retired_at.is_(None))
     with context.database.read() as db:
         return page(
-            db, _NODES, nodes.c.id, window, lambda r: NodeSummary(**_node(context, r)), newest_first=False
+            db, query, nodes.c.id, window, lambda r: NodeSummary(**_node(context, r)), newest_first=False
         )
 
 

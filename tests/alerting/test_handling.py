@@ -2,6 +2,7 @@
 
 import csv
 import json
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -69,6 +70,7 @@ def test_a_retired_node_is_not_waited_for_and_can_return(server):
     ok(server.call("POST", "nodes/gpu-0/retirement"))
     leap(server, [node], 1000)
     assert incidents(server, state="open") == server.items("gpus") == server.items("jobs", running=True) == []
+    assert server.items("nodes") == []
     node.silent = False
     run(server, [node], 10)
     assert server.get("nodes/gpu-0/maintenance")["retired_at"] is None
@@ -124,3 +126,13 @@ def test_an_open_stream_gets_a_change_as_it_happens(plain):
         hang(plain, ["stalled"])
         line = next(line for line in answer.iter_lines() if line.startswith("data: "))
     assert json.loads(line[6:])["incident"]["verdict"] == "suspected"
+
+
+def test_a_stream_ends_with_its_token(plain):
+    headers = {"Authorization": f"Bearer {plain.token('viewer')}"}
+    (viewer,) = [each for each in plain.items("tokens") if each["role"] == "viewer"]
+    with plain.http.stream("GET", "/api/v1/incidents/stream?wait_s=30", headers=headers) as answer:
+        ok(plain.call("DELETE", f"tokens/{viewer['id']}"))
+        time.sleep(0.1)  # for a poll that was under way
+        hang(plain, ["stalled"])
+        assert [line for line in answer.iter_lines() if line.startswith("data: ")] == []
