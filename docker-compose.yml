@@ -26,7 +26,16 @@ x-part: &part
     redis: {condition: service_started}  # alerts go out without it, so it must not hold up a start
 
 x-healthz: &healthz
-  test: [CMD, python, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1:8470'); c.request('GET', '/healthz'); assert c.getresponse().status == 200"]
+  test:
+    - CMD
+    - python
+    - -c
+    - |
+      import http.client as h, os, ssl
+      own, tls = "127.0.0.1:8470", os.getenv("WAVEWATCH_TLS_CERT")  # the certificate is for another name
+      c = h.HTTPSConnection(own, context=ssl._create_unverified_context()) if tls else h.HTTPConnection(own)
+      c.request("GET", "/healthz")
+      assert c.getresponse().status == 200
   interval: 10s
   timeout: 5s
   start_period: 2m
