@@ -10,6 +10,7 @@ import msgspec
 
 from wavewatch.agents.spool import Spool
 from wavewatch.agents.uplink import Rejected, Unreachable, Uplink
+from wavewatch.formats.message_texts import with_short_texts
 from wavewatch.model.messages import Message, PulseMessage, Reply
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ class Courier:
 
     def send(self, kind: str, message: Message, keep: bool = True) -> Reply | None:
         body = msgspec.json.encode(message)
+        if kind != "capture":
+            body = with_short_texts(body)
         reply = self._push(kind, body, self._present if kind == "pulse" else self._others)
         if kind == "pulse":
             self._newest_waits = reply is None

@@ -14,6 +14,8 @@ from wavewatch.app.core.gathering import Gathering
 _FULL = "too many requests are under way"
 _NEXT_REQUEST_WITHIN_S = 0.1  # a page's styles and scripts follow it
 BODY_WITHIN_S = 120  # or a client that stops in mid-request would keep its place for ever
+UPLOAD_WITHIN_S = 1800
+_UPLOAD_PATHS = ("/upload", "/api/v1/uploads")
 
 
 @dataclass
@@ -24,12 +26,13 @@ class _Room:
 
 
 class Admission:
-    """Pulses, the agents' other messages and people each have their own room, so none starves another."""
+    """Pulses, the agents' other messages, uploads and people have a room each, so none starves another."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self.pulses = _Room(8192, 128 * 2**20)
         self.agents = _Room(256, 128 * 2**20)
+        self.uploads = _Room(4, 4 * LARGEST_CAPTURE)  # they go to disk as they come, so only places count
         self.people = _Room(1024, 128 * 2**20)
         self._others_served_at = 0.0
         self._gathering = Gathering(self._only_pulses_wait)
@@ -37,10 +40,10 @@ class Admission:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        room, declared = self._room_for(scope["path"]), _declared_bytes(scope)
+        room, declared = self._room_for(scope), _declared_bytes(scope)
         if room.requests >= room.most_requests or (declared or 0) > room.body_bytes:
             return await problem_response(Overloaded(_FULL))(scope, receive, send)
-        body = _Body(room, declared, receive)
+        body = _Body(room, declared, receive, UPLOAD_WITHIN_S if room is self.uploads else BODY_WITHIN_S)
         room.requests += 1
         if room is self.pulses:
             self._gathering.note_pulse()
@@ -59,9 +62,12 @@ class Admission:
             return False
         return time.monotonic() - self._others_served_at > _NEXT_REQUEST_WITHIN_S
 
-    def _room_for(self, path: str) -> _Room:
+    def _room_for(self, scope: Scope) -> _Room:
+        path = scope["path"]
         if path == "/api/v1/agent/pulse":
             return self.pulses
+        if path in _UPLOAD_PATHS and scope["method"] == "POST":
+            return self.uploads
         return self.agents if path.startswith("/api/v1/agent/") else self.people
 
 
@@ -69,7 +75,7 @@ def _declared_bytes(scope: Scope) -> int | None:
     """None for a body that comes in chunks."""
     for name, value in scope["headers"]:
         if name == b"content-length":
-            return min(int(value), LARGEST_CAPTURE)  # no route reads more
+            return min(int(value), LARGEST_CAPTURE)  # no route holds more in memory
         if name == b"transfer-encoding":
             return None
     return 0
@@ -78,9 +84,9 @@ def _declared_bytes(scope: Scope) -> int | None:
 class _Body:
     """Takes its room at once where its length is declared, and otherwise as it comes."""
 
-    def __init__(self, room: _Room, declared: int | None, receive: Receive) -> None:
+    def __init__(self, room: _Room, declared: int | None, receive: Receive, within_s: float) -> None:
         self._room, self._declared, self._receive = room, declared, receive
-        self._deadline: float | None = asyncio.get_running_loop().time() + BODY_WITHIN_S
+        self._deadline: float | None = asyncio.get_running_loop().time() + within_s
         self.taken = declared or 0
         room.body_bytes -= self.taken
 

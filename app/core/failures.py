@@ -36,6 +36,8 @@ def as_problem(error: Exception) -> Problem:
 def problem_response(problem: Problem) -> Response:
     body = ErrorBody(error=ErrorDetail(code=problem.code, message=str(problem)))
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(problem.status)
+    if isinstance(problem, HTTPException):
+        headers = {**(headers or {}), **(problem.headers or {})}
     return Response(msgspec.json.encode(body), problem.status, headers, "application/json")
 
 

@@ -5,6 +5,7 @@ from wavewatch.app.access.callers import CallingNode, Viewer
 from wavewatch.app.core.bodies import LARGEST_MESSAGE, decode, read_body
 from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Listing, Paged
+from wavewatch.app.core.message_limits import check_events
 from wavewatch.app.events import service
 from wavewatch.model.common import Severity
 from wavewatch.model.messages import EventsMessage, Reply
@@ -27,6 +28,7 @@ def list_events(
 
 @router.post("/agent/events", include_in_schema=False)
 async def take_events(context: Current, node_id: CallingNode, request: Request) -> Reply:
-    message = decode(await read_body(request.receive, LARGEST_MESSAGE), EventsMessage)
+    body = await read_body(request.receive, LARGEST_MESSAGE)
+    check_events(body, message := decode(body, EventsMessage))
     await run_in_threadpool(service.store_events, context, node_id, message)
     return Reply()

@@ -7,7 +7,6 @@ from wavewatch.app.access.service import Caller, create_token
 from wavewatch.app.access.tables import tokens
 from wavewatch.app.audit import service as audit
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.errors import Invalid
 from wavewatch.app.core.schema import upsert
 from wavewatch.app.nodes.tables import gpus, nodes
 from wavewatch.model.messages import InventoryMessage
@@ -29,8 +28,6 @@ def enrol(context: Context, caller: Caller, name: str) -> str:
 
 
 def store_inventory(context: Context, node_id: int, message: InventoryMessage) -> None:
-    if not all(0 <= gpu.index < 2**16 for gpu in message.inventory.gpus):
-        raise Invalid("a GPU's index is from 0 to 65535")
     facts = {
         "boot": message.boot,
         "origin": message.origin,

@@ -5,6 +5,7 @@ from wavewatch.app.access.callers import CallingNode, Enroller, Viewer
 from wavewatch.app.core.bodies import LARGEST_MESSAGE, decode, read_body
 from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Listing, Paged
+from wavewatch.app.core.message_limits import check_inventory
 from wavewatch.app.nodes import intake, service
 from wavewatch.app.nodes.schemas import GpuDetail, GpuSummary, NodeDetail, NodeSummary
 from wavewatch.model.common import Vendor
@@ -15,6 +16,7 @@ router = APIRouter(tags=["nodes"])
 
 @router.get("/nodes")
 def list_nodes(context: Current, _: Viewer, window: Paged) -> Listing[NodeSummary]:
+    """Retired nodes are left out."""
     return service.list_nodes(context, window)
 
 
@@ -45,6 +47,7 @@ async def enrol(context: Current, caller: Enroller, request: Request) -> Credent
 
 @router.post("/agent/inventory", include_in_schema=False)
 async def take_inventory(context: Current, node_id: CallingNode, request: Request) -> Reply:
-    message = decode(await read_body(request.receive, LARGEST_MESSAGE), InventoryMessage)
+    body = await read_body(request.receive, LARGEST_MESSAGE)
+    check_inventory(body, message := decode(body, InventoryMessage))
     await run_in_threadpool(intake.store_inventory, context, node_id, message)
     return Reply()

@@ -10,7 +10,19 @@ from typing import Any
 import msgspec
 
 from wavewatch.app.core.bodies import decode
+from wavewatch.app.core.errors import Invalid
 from wavewatch.model.messages import PulseMessage
+
+
+class _Age(msgspec.Struct):
+    age_s: float = 0
+
+
+def is_backlog(body: bytes) -> bool:
+    try:
+        return decode(body, _Age).age_s > 0
+    except Invalid:
+        return False  # it gets its reason when it is decoded
 
 
 def decode_pulse(body: bytes) -> PulseMessage:
@@ -41,5 +53,5 @@ def _twin(kind: Any) -> Any:
 
 def _default(field: "dataclasses.Field[Any]") -> Any:
     if field.default_factory is not dataclasses.MISSING:
-        return msgspec.field(default_factory=_twin(field.default_factory))
+        return msgspec.field(default_factory=_twin(typing.cast(type, field.default_factory)))
     return msgspec.NODEFAULT if field.default is dataclasses.MISSING else field.default

@@ -11,6 +11,7 @@ from wavewatch.app.core.errors import NotSignedIn, Problem
 from wavewatch.app.core.failures import as_problem, problem_response
 from wavewatch.app.pulses.credentials import Credentials
 from wavewatch.app.pulses.intake import Intake
+from wavewatch.app.pulses.rate import PulseRate
 from wavewatch.app.pulses.writer import Push, Writer
 
 PULSE_PATH = "/api/v1/agent/pulse"
@@ -20,6 +21,7 @@ class PulseEndpoint:
     def __init__(self, context: Context) -> None:
         self._context, self._credentials = context, Credentials(context)
         self._writer = Writer(Intake(context), self._credentials)
+        self._rate = PulseRate()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -27,7 +29,9 @@ class PulseEndpoint:
             key = digest(token)
             node_id = self._credentials.nodes.get(key) or await self._credentials.look_up(token, key)
             body = await read_body(receive, LARGEST_MESSAGE)
-            outcome = await self._writer.add(Push(node_id, key, body, self._context.now()))
+            now = self._context.now()
+            self._rate.count(node_id, body, now)
+            outcome = await self._writer.add(Push(node_id, key, body, now))
         except (Problem, OperationalError, TimeoutError) as error:
             outcome = as_problem(error)
         if isinstance(outcome, Problem):

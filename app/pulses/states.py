@@ -24,4 +24,6 @@ def gpu_states(context: Context, gauge: str) -> GpuStates:
         raise Invalid(f"there is no gauge {gauge}; there are {', '.join(GAUGES)}")
     context.latest.refresh()
     columns = context.latest.columns(gauge, context.now())
-    return GpuStates(gauge=gauge, **columns._asdict() | {"values": rounded(columns.values, 3)})
+    fields = columns._asdict()
+    fields["values"] = rounded(columns.values, 3)
+    return GpuStates(gauge=gauge, **fields)

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import msgspec
 from sqlalchemy.exc import OperationalError, TimeoutError
 
-from wavewatch.app.core.bodies import decode
 from wavewatch.app.core.errors import Invalid, NotSignedIn, Overloaded, Problem
 from wavewatch.app.core.failures import as_problem
+from wavewatch.app.core.message_limits import check_pulse
 from wavewatch.app.pulses.credentials import Credentials
-from wavewatch.app.pulses.decoding import decode_pulse
+from wavewatch.app.pulses.decoding import decode_pulse, is_backlog
 from wavewatch.app.pulses.intake import Arrival, Intake, Prepared
 from wavewatch.model.messages import Reply
 
@@ -31,10 +30,6 @@ class Push(NamedTuple):
     received_at: float
 
 
-class _Age(msgspec.Struct):
-    age_s: float = 0
-
-
 class Writer:
     """Bodies are decoded a batch at a time too, since that keeps the processor's caches warm."""
 
@@ -49,7 +44,7 @@ class Writer:
         """The future is done when the pulse is on disk, or has failed."""
         if len(self._waiting) >= MOST_WAITING:
             raise Overloaded("more pulses wait than the database takes")
-        if len(self._waiting) >= BACKLOG_WAITS_FROM and _is_backlog(push.body):
+        if len(self._waiting) >= BACKLOG_WAITS_FROM and is_backlog(push.body):
             raise Overloaded("many pulses wait, and new ones come before old ones")
         outcome: asyncio.Future[Reply | Problem] = asyncio.get_running_loop().create_future()
         self._waiting.append((push, outcome))
@@ -88,7 +83,7 @@ class Writer:
         if revoked:
             return NotSignedIn("the token is unknown, or has expired")
         try:
-            message = decode_pulse(push.body)
+            check_pulse(push.body, message := decode_pulse(push.body))
         except Invalid as problem:
             return Invalid(str(problem))  # without the traceback, which holds the body
         return self._intake.prepare(Arrival(push.node_id, message, push.body, push.received_at))
@@ -98,10 +93,3 @@ def _between_commits_s(pulses: int, gathered_s: float) -> float:
     """A commit costs as much as twenty pulses. A small fleet affords that, and a large one fills it soon."""
     until_full_s = gathered_s * _FULL_BATCH / pulses
     return min(0.05 * pulses, max(until_full_s, 0.2), 1)
-
-
-def _is_backlog(body: bytes) -> bool:
-    try:
-        return decode(body, _Age).age_s > 0
-    except Invalid:
-        return False  # it gets its reason with the batch

@@ -107,7 +107,8 @@ def test_a_flood_is_cut_to_the_newest_in_several_turns(tmp_path, monkeypatch):
     with Server(tmp_path) as server:
         node = ScriptedNode(server, "gpu-07", job(1))
         node.pulse()
-        node.report(*map(event, range(2500)))
+        for start in range(0, 2500, 500):
+            node.report(*map(event, range(start, start + 500)))
         capture(server, node, "stuck")
         capture(server, node, "stuck")
         expire(server, 0)

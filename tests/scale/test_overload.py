@@ -100,3 +100,11 @@ def test_a_body_that_never_ends_gives_its_place_up(server, begin, monkeypatch):
     node = PastNode(server)
     monkeypatch.setattr(admission, "BODY_WITHIN_S", 0.05)
     assert answer(begin(node.token, b"{", "agent/events", content_length="2")) == REFUSED
+
+
+def test_slow_uploads_keep_no_form_out(server, begin):
+    form = {"content_length": str(2**30), "content_type": "multipart/form-data; boundary=b"}
+    for _ in range(4):
+        begin(server.admin, b"--b", "uploads", **form)
+    eventually(lambda: answer(begin(server.admin, b"", "uploads")) == REFUSED)
+    assert server.call("POST", "tokens", json={"name": "another", "role": "viewer"}).status_code == 201

@@ -59,8 +59,12 @@ def add_capture_options(options: Options) -> None:
 
 
 def check_node_options(arguments: Namespace) -> None:
+    from wavewatch.model.messages import MOST_LABELS
+
     if bad := [label for label in arguments.label if "=" not in label]:
         raise UsageError(f"--label {bad[0]} is not of the form KEY=VALUE")
+    if len(arguments.label) > MOST_LABELS:
+        raise UsageError(f"a node has at most {MOST_LABELS} labels")
     given = [name for name in ("nodes", "scenario", "seed") if getattr(arguments, name) is not None]
     if given and arguments.backend != "simulated":
         raise UsageError(f"--{given[0]} needs --backend simulated")

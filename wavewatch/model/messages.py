@@ -11,6 +11,7 @@ from wavewatch.model.pulse import Pulse
 from wavewatch.model.topology import Inventory
 
 VERSION = 1
+MOST_LABELS = 100
 Consent = Literal["never", "on-request", "auto"]
 
 
