@@ -1,6 +1,6 @@
 """Who makes a request. Each route names the role that it needs in its signature."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -43,8 +43,10 @@ def _identified(request: Request, context: Context, bearer: HTTPAuthorizationCre
     raise NotSignedIn("send a token, as `Authorization: Bearer TOKEN`")
 
 
-def _needs(role: Role) -> Callable[[Caller], Caller]:
-    def check(caller: Annotated[Caller, Depends(_caller)]) -> Caller:
+def _needs(role: Role) -> Callable[[Caller], Awaitable[Caller]]:
+    """The check is async, since FastAPI would hand a plain function to a thread."""
+
+    async def check(caller: Annotated[Caller, Depends(_caller)]) -> Caller:
         if not caller.may(role):
             raise Forbidden(f"this needs the role {role}, and the token's is {caller.role}")
         return caller
@@ -58,7 +60,7 @@ Admin = Annotated[Caller, Depends(_needs("admin"))]
 Enroller = Annotated[Caller, Depends(_needs("agent"))]
 
 
-def _node_id(caller: Annotated[Caller, Depends(_needs("node"))]) -> int:
+async def _node_id(caller: Annotated[Caller, Depends(_needs("node"))]) -> int:
     assert caller.node_id is not None
     return caller.node_id
 

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from typing import Literal
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from wavewatch.app.access.tables import tokens, users
 from wavewatch.app.audit import service as audit
@@ -19,7 +19,11 @@ PEOPLE: tuple[PersonRole, ...] = ("viewer", "operator", "admin")  # each may do 
 LINK_LIFE_S = 86_400
 BROWSER_LIFE_S = 30 * 86_400
 _UNKNOWN = "the token is unknown, or has expired"
-_CALLERS = select(tokens, func.coalesce(users.c.role, tokens.c.role).label("present_role")).outerjoin(users)
+_CALLER = (
+    select(tokens, func.coalesce(users.c.role, tokens.c.role).label("present_role"))
+    .outerjoin(users)
+    .where(tokens.c.digest == bindparam("digest"))
+)
 
 
 @record
@@ -74,8 +78,12 @@ def create_token(
 
 def identify(context: Context, token: str, kinds: tuple[Kind, ...]) -> Caller:
     with context.database.read() as db:
-        row = db.execute(_CALLERS.where(tokens.c.digest == digest(token), tokens.c.kind.in_(kinds))).first()
-    if row is None or (row.expires_at is not None and row.expires_at <= context.now()):
+        row = db.execute(_CALLER, {"digest": digest(token)}).first()
+    if (
+        row is None
+        or row.kind not in kinds
+        or (row.expires_at is not None and row.expires_at <= context.now())
+    ):
         raise NotSignedIn(_UNKNOWN)
     return Caller(
         token_id=row.id,

@@ -43,7 +43,10 @@ class Database:
             event.listen(self.engine, "connect", _set_up_sqlite)
 
     def read(self) -> Connection:
-        return self.engine.connect()
+        """Each statement sees the latest commits."""
+        db = self.engine.connect()
+        # A transaction costs two round trips, and its rollback makes psycopg forget what it has prepared.
+        return db.execution_options(isolation_level="AUTOCOMMIT") if self.shared else db
 
     @contextmanager
     def write(self) -> Iterator[Connection]:

@@ -12,7 +12,7 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, insert_new, lock
 from wavewatch.app.core.schema import Row, upsert
 from wavewatch.app.history.formats import Chunk, pack_chunk, point_identity, point_ms, points_by_unit
-from wavewatch.app.history.samples import IN_SLOTS, hours_with_samples, slots_of
+from wavewatch.app.history.samples import hours_with_samples, in_slots, slots_of
 from wavewatch.app.history.tables import HOUR_S, SLOTS_PER_HOUR, chunks, compactions, samples
 from wavewatch.app.nodes.tables import nodes
 
@@ -24,9 +24,9 @@ _ROWS_AT_ONCE = 5000  # in a transaction, and about so many in a turn
 _STEPS_IN_A_TURN = 50
 _Unit = tuple[int, str]  # with its node
 _CHUNK_COLUMNS = ("hour", "node_id", "unit", "point_count", "points")
-_SAMPLES = (
+_SAMPLES = in_slots(
     select(samples.c.id, samples.c.node_id, samples.c.at, samples.c.sent_ms, samples.c.gauges)
-    .where(IN_SLOTS, samples.c.node_id.between(bindparam("first_node"), bindparam("last_node")))
+    .where(samples.c.node_id.between(bindparam("first_node"), bindparam("last_node")))
     .execution_options(blobs=True)
 )
 
@@ -81,7 +81,8 @@ def _merge(context: Context, job: Row) -> int:
 def _samples_of(db: Connection, job: Row, node_ids: Sequence[int]) -> tuple[Sequence[int], Sequence[Row]]:
     """Of these nodes, or of the first alone where they pulse so often that all would be too many."""
     values = slots_of(job.hour) | {"first_node": node_ids[0], "last_node": node_ids[-1]}
-    rows = db.execute(_SAMPLES.limit(_ROWS_AT_ONCE) if len(node_ids) > 1 else _SAMPLES, values).all()
+    query = _SAMPLES[db.dialect.name]
+    rows = db.execute(query.limit(_ROWS_AT_ONCE) if len(node_ids) > 1 else query, values).all()
     if len(rows) == _ROWS_AT_ONCE and len(node_ids) > 1:
         return _samples_of(db, job, node_ids[:1])
     return node_ids, rows

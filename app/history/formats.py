@@ -1,7 +1,9 @@
 """How gauges are stored. Each form begins with a version byte; docs/scale.md describes them."""
 
+import array
 import math
 import struct
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
@@ -58,16 +60,28 @@ def pack_sample(units: Sequence[str], gauges: bytes) -> bytes:
     return b"\x01" + msgspec.msgpack.encode((units, gauges))
 
 
+def has_unit(sample: bytes, unit: str) -> bool:
+    return unit in _unpack_sample(sample)[0]
+
+
+def _unpack_sample(sample: bytes) -> tuple[list[str], bytes]:
+    if sample[0] != _VERSION:
+        raise NewerFormat(sample[0])
+    return _SAMPLE.decode(sample[1:])
+
+
+def ms_into(hour: int, at: float) -> int:
+    return round((at - hour * 3600) * 1000)
+
+
 def points_by_unit(
     hour: int, samples: Iterable[Sequence[Any]], only: str | None = None
 ) -> dict[str, list[bytes]]:
     """From rows of `at`, `sent_ms` and `gauges`. A point is its times, and then its gauges."""
     decoded = []
     for at, sent_ms, sample in samples:
-        if sample[0] != _VERSION:
-            raise NewerFormat(sample[0])
-        units, gauges = _SAMPLE.decode(sample[1:])
-        times = _TIMES.pack(round((at - hour * 3600) * 1000), sent_ms & 0xFFFFFFFF)
+        units, gauges = _unpack_sample(sample)
+        times = _TIMES.pack(ms_into(hour, at), sent_ms & 0xFFFFFFFF)
         decoded.append(((units, len(gauges) // len(units)), times, gauges))
     points: dict[str, list[bytes]] = defaultdict(list)
     for (units, width), group in groupby(decoded, itemgetter(0)):  # nearly always there is one
@@ -110,11 +124,14 @@ class Chunk:
         self._count: int = _CHUNK_HEADER.unpack_from(packed)[2]
         self._planes = zstandard.decompress(packed[_CHUNK_HEADER.size :])
 
-    def times_ms(self) -> tuple[int, ...]:
+    def times_ms(self) -> Sequence[int]:
         times, count = bytearray(4 * self._count), self._count
         for position in range(4):
             times[position::4] = self._planes[position * count : (position + 1) * count]
-        return struct.unpack(f"<{count}i", times)
+        numbers = array.array("i", times)  # makes an int only of those that are looked at
+        if sys.byteorder == "big":
+            numbers.byteswap()
+        return numbers
 
     def point(self, index: int) -> bytes:
         return _resized(self._planes[index :: self._count])

@@ -1,9 +1,9 @@
 """Writes and reads the gauges that are not compacted yet."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import BigInteger, Connection, bindparam, cast, func, select
+from sqlalchemy import BigInteger, Connection, Select, any_, bindparam, cast, func, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, insert_new, lock
@@ -12,10 +12,16 @@ from wavewatch.app.history.tables import SLOT_S, SLOTS_PER_HOUR, samples
 from wavewatch.app.pulses.heard import MOST_READINGS, Heard
 from wavewatch.model.messages import PulseMessage
 
-_first = select(cast(bindparam("first_slot"), BigInteger).label("slot")).cte("slots", recursive=True)
-_SLOTS = _first.union_all(select(_first.c.slot + 1).where(_first.c.slot < bindparam("last_slot")))
+_FIRST, _LAST = (cast(bindparam(name), BigInteger) for name in ("first_slot", "last_slot"))
+_start = select(_FIRST.label("slot")).cte("slots", recursive=True)
+_SLOTS = _start.union_all(select(_start.c.slot + 1).where(_start.c.slot < _LAST))
 # With each slot named, both databases seek to the nodes in it, and do not read the whole fleet's rows.
-IN_SLOTS = samples.c.slot.in_(select(_SLOTS.c.slot))
+_IN_SLOTS = {
+    "sqlite": samples.c.slot.in_(select(_SLOTS.c.slot)),
+    "postgresql": samples.c.slot
+    == any_(func.array(select(func.generate_series(_FIRST, _LAST)).scalar_subquery())),
+}
+_Query = TypeVar("_Query", bound="Select[*tuple[Any, ...]]")
 _NEXT_SLOT = select(func.min(samples.c.slot)).where(samples.c.slot >= bindparam("slot"))
 
 
@@ -52,13 +58,19 @@ def store_samples(context: Context, db: Connection, rows: Sequence[SampleRow]) -
 
 def hours_with_samples(db: Connection, first: int, last: int) -> list[int]:
     hours: list[int] = []
-    while True:
+    while last not in hours:
         slot = db.scalar(_NEXT_SLOT, {"slot": (hours[-1] + 1 if hours else first) * SLOTS_PER_HOUR})
         if slot is None or slot // SLOTS_PER_HOUR > last:
-            return hours
+            break
         hours.append(slot // SLOTS_PER_HOUR)
+    return hours
+
+
+def in_slots(query: _Query) -> dict[str, _Query]:
+    """The query for some slots only, by the name of the database's dialect."""
+    return {dialect: query.where(condition) for dialect, condition in _IN_SLOTS.items()}
 
 
 def slots_of(hour: int) -> dict[str, int]:
-    """The values for IN_SLOTS."""
+    """The values for a query from `in_slots`."""
     return {"first_slot": hour * SLOTS_PER_HOUR, "last_slot": (hour + 1) * SLOTS_PER_HOUR - 1}

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, select
 from wavewatch.app.core.context import Context
 from wavewatch.app.history import formats
 from wavewatch.app.history.formats import GAUGES
-from wavewatch.app.history.samples import IN_SLOTS, hours_with_samples, slots_of
+from wavewatch.app.history.samples import hours_with_samples, in_slots, slots_of
 from wavewatch.app.history.tables import HOUR_S, chunks, samples
 from wavewatch.app.nodes.service import find_gpu
 from wavewatch.model.common import record
@@ -26,8 +26,11 @@ _CHUNKS = (
     .where(chunks.c.node_id == bindparam("node_id"), chunks.c.unit == bindparam("unit"))
     .execution_options(blobs=True)
 )
-_SAMPLES = select(samples.c.at, samples.c.sent_ms, samples.c.gauges).execution_options(blobs=True)
-_SAMPLES = _SAMPLES.where(IN_SLOTS, samples.c.node_id == bindparam("node_id"))
+_SAMPLES = in_slots(
+    select(samples.c.at, samples.c.sent_ms, samples.c.gauges)
+    .where(samples.c.node_id == bindparam("node_id"))
+    .execution_options(blobs=True)
+)
 
 
 @record
@@ -69,9 +72,13 @@ def gpu_history(context: Context, gpu_id: str, span_s: float, partition: str | N
 
 
 def _samples(db: Connection, hour: int, node_id: int, unit: str) -> _Run:
-    rows = db.execute(_SAMPLES, slots_of(hour) | {"node_id": node_id}).all()
-    points = formats.points_by_unit(hour, sorted(map(tuple, rows)), only=unit).get(unit, [])
-    return _Run(hour, [formats.point_ms(point) for point in points], points.__getitem__)
+    found = db.execute(_SAMPLES[db.dialect.name], slots_of(hour) | {"node_id": node_id}).all()
+    rows = sorted(tuple(row) for row in found if formats.has_unit(row[2], unit))
+
+    def point(index: int) -> bytes:
+        return formats.points_by_unit(hour, [rows[index]], only=unit)[unit][0]
+
+    return _Run(hour, [formats.ms_into(hour, row[0]) for row in rows], point)
 
 
 def _thinned(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[tuple[int, bytes]]:
@@ -94,5 +101,6 @@ def _thinned(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[tuple[int
 
 def _tidied(values: Sequence[float]) -> list[float | None]:
     """To seven digits of the largest, which is all that a 32-bit float has: 399.79998779 was 399.8."""
-    largest = max(map(abs, filter(math.isfinite, values)), default=0) or 1
+    finite = values if math.isfinite(sum(values)) else list(filter(math.isfinite, values))
+    largest = max(max(finite, default=0), -min(finite, default=0)) or 1
     return formats.rounded(values, max(6 - math.floor(math.log10(largest)), 0))

@@ -22,7 +22,7 @@ _NODES = select(
 )
 _GPUS = select(gpus, nodes.c.name, nodes.c.origin, nodes.c.consent).join_from(gpus, nodes)
 _ONE_GPU = _GPUS.add_columns(nodes.c.inventory).where(gpus.c.identity == bindparam("identity"))
-_ONE_GPU = _ONE_GPU.order_by(gpus.c.present.desc(), gpus.c.id.desc())
+_ONE_GPU = _ONE_GPU.order_by(gpus.c.present.desc(), gpus.c.id.desc()).execution_options(blobs=True)
 
 
 def list_nodes(context: Context, window: Window) -> Listing[NodeSummary]:

@@ -11,7 +11,7 @@ from wavewatch.app.core.features import modules_named
 from wavewatch.app.work import watch
 from wavewatch.app.work.chores import Chore
 from wavewatch.app.work.fence import LeaseLost, fenced, guard
-from wavewatch.app.work.queue import Lease, Task, claim, release, renew
+from wavewatch.app.work.queue import Lease, Task, claim, due_tasks, release, renew
 
 log = logging.getLogger(__name__)
 _THREADS = {"judge": 2, "deliver": 8}  # any other lane has one
@@ -45,13 +45,14 @@ class Lanes:
 
     def fill(self, overdue_s: Callable[[str], float] = lambda _lane: 0) -> None:
         """Starts what is due, on each lane's free threads. Only one thread may call it."""
-        for lane, pool in self._pools.items():
+        due = {self._tasks[name].lane for name in due_tasks(self._context) if name in self._tasks}
+        for lane in due:
             running = [lease.id for lease in self._running.copy() if self._tasks[lease.task].lane == lane]
             tasks = [task for task in self._tasks.values() if task.lane == lane]
             free = _THREADS.get(lane, 1) - len(running)
             for lease in claim(self._context, tasks, free, overdue_s(lane), running) if free else ():
                 self._running[lease] = time.monotonic()
-                pool.submit(self._perform, lease)
+                self._pools[lane].submit(self._perform, lease)
 
     def _renew(self) -> None:
         for lease, claimed_at in self._running.copy().items():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, case, delete, select, update
+from sqlalchemy import BindParameter, ColumnElement, Connection, and_, bindparam, case, delete, select, update
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import upsert
@@ -49,13 +49,22 @@ def ensure(db: Connection, task: str, keys: Iterable[str], due_at: float) -> Non
         db.execute(upsert(db, work).on_conflict_do_nothing(), rows)
 
 
-def is_free(since: float) -> ColumnElement[bool]:
+def is_free(since: float | BindParameter[float]) -> ColumnElement[bool]:
     """Due, and with nobody at it, since that time or longer."""
     return and_(work.c.due_at <= since, work.c.leased_until <= since)
 
 
 def is_held(lease: Lease) -> ColumnElement[bool]:
     return and_(work.c.id == lease.id, work.c.holder == lease.holder)
+
+
+_DUE_TASKS = select(work.c.task).where(is_free(bindparam("now"))).distinct()
+
+
+def due_tasks(context: Context) -> set[str]:
+    """Nearly always none. It is asked several times a second, so it is one query that is built once."""
+    with context.database.read() as db:
+        return set(db.scalars(_DUE_TASKS, {"now": context.now()}))
 
 
 def claim(
@@ -66,7 +75,7 @@ def claim(
     wanted = (is_free(now - overdue_s), work.c.task.in_(lease_s), work.c.id.not_in(running))
     query = select(work.c.id, work.c.task).where(*wanted).order_by(work.c.due_at).limit(most)
     with context.database.read() as db:
-        if db.execute(query).first() is None:  # nearly always, and a read waits for no writer
+        if db.execute(query).first() is None:  # a read waits for no writer
             return []
     columns = (work.c.id, work.c.task, work.c.key, work.c.holder, work.c.requests, work.c.failures)
     leases = []

@@ -1,13 +1,10 @@
 """A server's part in background work: all of it, or with workers, whatever they leave undone."""
 
-from sqlalchemy import select
-
 from wavewatch.app.core.context import Context
 from wavewatch.app.work import watch
 from wavewatch.app.work.chores import Chore
 from wavewatch.app.work.lanes import Lanes, all_tasks
-from wavewatch.app.work.queue import claim, ensure, is_free, release
-from wavewatch.app.work.tables import work
+from wavewatch.app.work.queue import claim, due_tasks, ensure, release
 
 _POLL_S = 0.25
 # Workers that answer can still be too few, or stuck. Only what leads to an alert is taken over soon.
@@ -59,9 +56,7 @@ class Runner:
         if self._relay is None or not self._relay.workers_answer():
             self._lanes.fill()
             return
-        waiting = select(work.c.id).where(is_free(self._context.now()), work.c.task.in_(all_tasks()))
-        with self._context.database.read() as db:
-            if db.execute(waiting.limit(1)).first() is None:
-                return
+        if due_tasks(self._context).isdisjoint(all_tasks()):
+            return
         self._relay.wake.set()
         self._lanes.fill(lambda lane: _PATIENCE_S.get(lane, _OTHER_PATIENCE_S))

@@ -36,7 +36,10 @@ def test_version_1_is_read_with_fewer_gauges_or_more(width):
     planes = bytes(row[position] for position in range(len(rows[0])) for row in rows)
     chunk = formats.Chunk(struct.pack("<BHI", 1, width, 2) + zstandard.compress(planes))
     expected = list(range(min(width, len(formats.GAUGES))))
-    assert (chunk.times_ms(), [known(point) for point in chunk.points()]) == ((-5, 10_000), [expected] * 2)
+    assert (tuple(chunk.times_ms()), [known(point) for point in chunk.points()]) == (
+        (-5, 10_000),
+        [expected] * 2,
+    )
 
     sample = b"\x01" + msgspec.msgpack.encode([[FIRST_CARD], rows[1][8:]])
     assert formats.points_by_unit(2, [(7210.0, 2**32 + 7, sample)]) == {FIRST_CARD: [chunk.point(1)]}
