@@ -49,7 +49,7 @@ class Backend(Protocol):
     origin: Origin
 
     def inventory(self) -> Inventory:
-        """Called at start and about once a minute. Each GPU states "hang-detection" and "capture"."""
+        """Called at start and every two minutes. Each GPU states "hang-detection" and "capture"."""
 
     def read(self, gpu: Gpu, now: float) -> Sequence[GpuReading]:
         """The card, then its partitions, with their activity since the last call. `now` is monotonic."""

@@ -4,15 +4,14 @@ The child also takes the memory for reading a dump, and gives it back when it en
 """
 
 import importlib
-import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import msgspec
 
 from wavewatch.agents.backends.contract import CaptureFailed, CapturePlan
+from wavewatch.agents.children import kill_session, without_settings
 from wavewatch.model.processes import Process
 
 _FAILED = 3
@@ -22,18 +21,14 @@ _GRACE_S = 45  # to detach and to read the dumps, after the debugger's own deadl
 def capture_in_child(module: str, process: Process, plan: CapturePlan) -> bytes:
     """`module` offers take_looks(process, plan) -> Findings."""
     command = [sys.executable, "-P", "-m", __name__, module]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("WAVEWATCH_")}
     pipe = subprocess.PIPE
     child = subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+        command, stdin=pipe, stdout=pipe, stderr=pipe, env=without_settings(), start_new_session=True
     )
     try:
         packed, errors = child.communicate(msgspec.json.encode((process, plan)), plan.deadline_s + _GRACE_S)
     except subprocess.TimeoutExpired:
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        with suppress(subprocess.TimeoutExpired):
-            child.communicate(timeout=5)
+        kill_session(child, wait_s=5)
         raise CaptureFailed(f"the capture passed its deadline of {plan.deadline_s:g} s") from None
     if child.returncode == 0:
         return packed

@@ -1,17 +1,14 @@
 """Gathers a host context around a capture. Whatever goes wrong here ends as a note, and in bounded time."""
 
-import os
-import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 
-from wavewatch.agents.linux.files import read_text
+from wavewatch.agents.children import kill_session, without_settings
+from wavewatch.agents.linux.procfs import ProcessFolder
 from wavewatch.model.host import Communicator, HostContext
 from wavewatch.model.processes import Process
 
@@ -20,20 +17,18 @@ _DEADLINE_S = 8
 
 def gather(process: Process, siblings: Sequence[int], with_stack: bool) -> HostContext | None:
     """`siblings` are the job's other pids on this node. None where there is nothing to tell."""
-    fields = (read_text(Path(f"/proc/{process.pid}/stat")) or "").rpartition(")")[2].split()
-    if fields[19:20] != [str(process.start_ticks)]:
+    stat = ProcessFolder("/proc", process.pid).stat()
+    if stat is None or stat.start_ticks != process.start_ticks:
         return None  # the pid has come to mean another process
     orders = msgspec.json.encode((replace(process, environment={}), siblings, with_stack)).decode()
     command = [sys.executable, "-P", "-m", "wavewatch.agents.context.child", orders]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("WAVEWATCH_")}
     try:
-        child = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, start_new_session=True)
+        child = subprocess.Popen(
+            command, stdout=subprocess.PIPE, env=without_settings(), start_new_session=True
+        )
         context = msgspec.json.decode(child.communicate(timeout=_DEADLINE_S)[0], type=HostContext)
     except subprocess.TimeoutExpired:
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        with suppress(subprocess.TimeoutExpired):
-            child.communicate(timeout=1)
+        kill_session(child, wait_s=1)
         return HostContext(notes=(f"NCCL and the Python stack were not read within {_DEADLINE_S} s",))
     except (OSError, msgspec.MsgspecError) as error:
         return HostContext(notes=(f"NCCL and the Python stack could not be read: {error}",))

@@ -23,6 +23,7 @@ class Lock(IntEnum):
     MIGRATION = 0x77617665
     MEMBERSHIP = 0x77617666
     SAMPLES = 0x77617667
+    INCIDENTS = 0x77617668
 
 
 class Database:

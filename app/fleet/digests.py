@@ -5,21 +5,19 @@ import math
 import re
 from array import array
 from collections.abc import Hashable
-from dataclasses import fields
 from operator import attrgetter
 from typing import TypeVar, cast
 
 import msgspec
 
 from wavewatch.app.core.schema import Row
-from wavewatch.app.nodes.service import inventory_of
+from wavewatch.app.nodes.service import inventory_of, labels_of
 from wavewatch.app.pulses.latest import Heard
 from wavewatch.model.common import Origin
 from wavewatch.model.processes import Process
-from wavewatch.model.pulse import Gauges, GpuReading
+from wavewatch.model.pulse import GAUGES, GpuReading
 from wavewatch.model.topology import Capability, Gpu, Inventory
 
-GAUGES = tuple(field.name for field in fields(Gauges))
 _gauges_of = attrgetter(*GAUGES)
 _NO_READING = GpuReading(pci_address="0000:00:00.0")
 Names = tuple[str, ...]
@@ -71,7 +69,7 @@ def digest_node(row: Row, version: int) -> NodeFacts:
         order=name_order(row.name),
         version=version,
         origin=row.origin,
-        labels=msgspec.json.decode(row.labels or b"{}"),
+        labels=labels_of(row.labels),
         identities=identities,
         addresses=addresses,
         indexes=_shared(tuple(gpu.index for gpu in gpus)),

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from itertools import chain
 
 from wavewatch.app.core.context import Context
-from wavewatch.app.fleet.digests import GAUGES
 from wavewatch.app.fleet.index import Sighted, snapshot
 from wavewatch.app.fleet.schemas import Block, FleetMap, GpuCell, MapGroup, MapQuery, NodeCells
 from wavewatch.app.fleet.selection import WORRYING_FIRST, Group, filtered, grouped, worst
+from wavewatch.model.pulse import GAUGES
 
 _MOST_CELLS = 1280  # a node's name counts as two
 _MOST_BLOCKS = 480

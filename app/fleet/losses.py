@@ -1,12 +1,12 @@
 """What the incidents add up to."""
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.listing import Window
 from wavewatch.app.core.schema import Row
 from wavewatch.app.incidents.schemas import Incident, lost_s
-from wavewatch.app.incidents.service import list_incidents
+from wavewatch.app.incidents.service import list_incidents, lost_time_since
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.model.common import record
 
@@ -23,16 +23,12 @@ class Losses:
 
 
 def losses(context: Context) -> Losses:
-    """Counts as the report of lost hours does: only jobs, and no wait that is meant."""
     c, now = incidents.c, context.now()
     is_open = c.resolved_at.is_(None)
-    ended_badly = (c.resolved_at > now - _DAY_S) & c.resolution.not_in(("cleared", "meant-to-wait"))
     query = select(c.gpu_count, c.since, c.calm_since, c.resolved_at, c.moving_s)
     with context.database.read() as db:
         count = db.scalar(select(func.count()).where(is_open)) or 0
-        rows = db.execute(
-            query.where(c.kind == "job", c.by_design.is_not(True), or_(is_open, ended_badly))
-        ).all()
+        rows = db.execute(query.where(lost_time_since(now - _DAY_S))).all()
     newest = list_incidents(context, Window(limit=500), "open").items
     newest.sort(key=lambda each: (each.paged_at is None, -each.gpu_hours_lost))
     return Losses(

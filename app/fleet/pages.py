@@ -13,12 +13,12 @@ from wavewatch.app.core.context import Context, Current
 from wavewatch.app.core.listing import Paged
 from wavewatch.app.core.rendering import Nav, render
 from wavewatch.app.fleet.coverage import coverage
-from wavewatch.app.fleet.digests import GAUGES
 from wavewatch.app.fleet.heat_map import fleet_map
 from wavewatch.app.fleet.losses import losses
 from wavewatch.app.fleet.routes import SearchText
 from wavewatch.app.fleet.schemas import MapQuery
 from wavewatch.app.fleet.search import MOST_OF_A_KIND, search
+from wavewatch.model.pulse import GAUGES
 
 router = APIRouter()
 NAV = (Nav("Fleet", "/", 10), Nav("Coverage", "/coverage", 60))

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from wavewatch.app.fleet.digests import GAUGES
 from wavewatch.model.common import Origin, record
+from wavewatch.model.pulse import GAUGES
 
 _Text = Annotated[str, Field(max_length=600)]
 

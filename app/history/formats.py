@@ -6,7 +6,6 @@ import struct
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -14,9 +13,8 @@ from typing import Any
 import msgspec
 import zstandard
 
-from wavewatch.model.pulse import Gauges, GpuReading
+from wavewatch.model.pulse import GAUGES, GpuReading
 
-GAUGES = tuple(field.name for field in fields(Gauges))
 GAUGES_BYTES = 4 * len(GAUGES)
 _VALUES_OF = attrgetter(*GAUGES)
 _LARGEST = 3.4e38  # of a 32-bit float

@@ -9,13 +9,11 @@ from sqlalchemy import Connection, bindparam, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.history import formats
-from wavewatch.app.history.formats import GAUGES
 from wavewatch.app.history.samples import hours_with_samples, in_slots, slots_of
 from wavewatch.app.history.tables import HOUR_S, chunks, samples
 from wavewatch.app.nodes.service import find_gpu
 from wavewatch.model.common import record
-
-__all__ = ["GAUGES", "History", "gpu_history"]
+from wavewatch.model.pulse import GAUGES
 
 _STEPS = 360
 _MOST_POINTS = 400  # up to here nothing is left out

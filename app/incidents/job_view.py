@@ -12,7 +12,8 @@ from wavewatch.app.core.schema import Row
 from wavewatch.app.events.tables import events
 from wavewatch.app.jobs.ranks import Member, members_of
 from wavewatch.app.jobs.tables import ranks as rank_rows
-from wavewatch.app.rules.book import Book, Facts, Handling, labels_of, open_book
+from wavewatch.app.nodes.service import labels_of
+from wavewatch.app.rules.book import Book, Facts, Handling, open_book
 from wavewatch.diagnosis.communicators import Comparison, compare
 from wavewatch.model.events import Event
 from wavewatch.model.jobs import Rank

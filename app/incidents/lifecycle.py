@@ -7,9 +7,10 @@ from typing import Literal
 
 import msgspec
 import zstandard
-from sqlalchemy import Connection, insert, select, text, update
+from sqlalchemy import Connection, insert, select, update
 
 from wavewatch.app.core.context import Context
+from wavewatch.app.core.database import Lock, lock
 from wavewatch.app.core.schema import Row
 from wavewatch.app.delivery.service import announce
 from wavewatch.app.incidents.schemas import Incident, incident_fields
@@ -42,7 +43,6 @@ _RESOLUTIONS: dict[Resolution, str] = {
     "retired": "The node is retired.",
 }
 _MAY_COME_BACK = ("went-on", "stopped", "recovered")
-_LOCK = 0x696E6369
 
 
 @contextmanager
@@ -55,8 +55,7 @@ def writing(context: Context) -> Iterator[Connection]:
 
 def _take_turn(db: Connection) -> None:
     """It also makes log entries appear in the order of their ids, on which the stream relies."""
-    if db.dialect.name == "postgresql":
-        db.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _LOCK})
+    lock(db, Lock.INCIDENTS)
 
 
 def open_incident(db: Connection, subject: str) -> Row | None:

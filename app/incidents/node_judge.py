@@ -16,8 +16,9 @@ from wavewatch.app.incidents.tables import incidents
 from wavewatch.app.incidents.triggers import is_ailing
 from wavewatch.app.jobs.membership import key_of_job
 from wavewatch.app.jobs.tables import jobs
+from wavewatch.app.nodes.service import labels_of
 from wavewatch.app.nodes.tables import gpus, nodes
-from wavewatch.app.rules.book import Facts, labels_of, open_book
+from wavewatch.app.rules.book import Facts, open_book
 from wavewatch.diagnosis.devices import EVENT_LIFE_S, is_severe, judge_device
 from wavewatch.diagnosis.paging import Paging
 from wavewatch.diagnosis.wording import count

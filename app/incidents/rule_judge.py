@@ -11,9 +11,10 @@ from wavewatch.app.core.schema import Row
 from wavewatch.app.incidents import lifecycle
 from wavewatch.app.incidents.situation import Situation, listing
 from wavewatch.app.incidents.triggers import concerns_in, schedule_judging
+from wavewatch.app.nodes.service import labels_of
 from wavewatch.app.nodes.tables import nodes
 from wavewatch.app.pulses.latest import unpack_pulse
-from wavewatch.app.rules.book import Book, Facts, labels_of, open_book
+from wavewatch.app.rules.book import Book, Facts, open_book
 from wavewatch.diagnosis.paging import Paging
 from wavewatch.diagnosis.wording import size
 from wavewatch.model.pulse import Pulse

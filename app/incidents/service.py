@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from wavewatch.app.captures.host import host_of_incident
 from wavewatch.app.core.context import Context
@@ -14,6 +14,13 @@ from wavewatch.app.incidents.tables import incident_log, incidents
 from wavewatch.model.jobs import Rank
 
 State = Literal["open", "resolved"]
+
+
+def lost_time_since(start: float) -> ColumnElement[bool]:
+    """Only jobs lose time, and not in a wait that is meant, or that a capture has cleared."""
+    c = incidents.c
+    ended_badly = (c.resolved_at > start) & c.resolution.not_in(("cleared", "meant-to-wait"))
+    return (c.kind == "job") & c.by_design.is_not(True) & (c.resolved_at.is_(None) | ended_badly)
 
 
 def list_incidents(

@@ -9,9 +9,10 @@ from wavewatch.app.core.schema import Row
 from wavewatch.app.incidents import lifecycle
 from wavewatch.app.incidents.situation import Situation, consequences, listing, unless_paged
 from wavewatch.app.incidents.tables import incidents
+from wavewatch.app.nodes.service import labels_of
 from wavewatch.app.nodes.tables import gpus, nodes
 from wavewatch.app.pulses.latest import Heard
-from wavewatch.app.rules.book import Book, Facts, labels_of, open_book
+from wavewatch.app.rules.book import Book, Facts, open_book
 from wavewatch.diagnosis.devices import is_severe
 from wavewatch.diagnosis.paging import Paging
 from wavewatch.diagnosis.wording import count, duration

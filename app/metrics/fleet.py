@@ -1,6 +1,5 @@
 """Gathers what the nodes last said. A family's lines stand together, so all is read before any is sent."""
 
-import dataclasses
 import math
 import operator
 from array import array
@@ -14,14 +13,14 @@ from sqlalchemy import select
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import Row
 from wavewatch.app.metrics.exposition import labels
+from wavewatch.app.nodes.service import labels_of
 from wavewatch.app.nodes.tables import nodes
 from wavewatch.app.pulses.latest import Heard, unpack_pulse
 from wavewatch.model.processes import Process
-from wavewatch.model.pulse import Gauges, GpuReading
+from wavewatch.model.pulse import GAUGES, GpuReading
 
-_GAUGES = [field.name for field in dataclasses.fields(Gauges)]
-COLUMNS = (*_GAUGES, "stalled_s", "memory_total_bytes")
-_values_of = operator.attrgetter(*_GAUGES)
+COLUMNS = (*GAUGES, "stalled_s", "memory_total_bytes")
+_values_of = operator.attrgetter(*GAUGES)
 _NODES_AT_ONCE = 500
 
 
@@ -82,7 +81,7 @@ def gather(context: Context, wanted: Mapping[str, set[str]]) -> tuple[list[Node]
     found: list[Node] = []
     devices: list[Device] = []
     for row in _rows(context):
-        own = msgspec.json.decode(row.labels or b"{}") if wanted else {}
+        own = labels_of(row.labels) if wanted else {}
         if all(own.get(name, "") in values for name, values in wanted.items()):
             node, its_devices = _read(row, latest.get(row.id), now)
             found.append(node)
@@ -131,7 +130,7 @@ def _device(
     if part:
         named += f",{labels({'partition': part.id or '?'})}"
     state = reading.activity if reading else "unknown" if node.up else "silent"
-    known = (*_values_of(reading.gauges), reading.stalled_s) if reading else (None,) * (len(_GAUGES) + 1)
+    known = (*_values_of(reading.gauges), reading.stalled_s) if reading else (None,) * (len(GAUGES) + 1)
     total = _memory_bytes((part or card).pools)
     values = array("d", [math.nan if value is None else value for value in (*known, total)])
     owners = {processes[use.pid] for use in reading.uses} - {""} if reading else set()

@@ -49,7 +49,7 @@ def gpu_page(
     events = list_events(context, Window(limit=50), gpu.node, gpu.pci_address).items
     marks = {
         "incidents": [{"id": each.id, "since": each.since, "until": each.resolved_at} for each in incidents],
-        "events": [{"at": each.at, "name": f"{each.kind} {each.code or ''}"[:24]} for each in events],
+        "events": [{"at": each.at, "name": each.name[:24]} for each in events],
     }
     return render(
         request,

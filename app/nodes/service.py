@@ -92,6 +92,10 @@ def inventory_of(row: Row) -> Inventory | None:
     return msgspec.json.decode(row.inventory, type=Inventory) if row.inventory else None
 
 
+def labels_of(packed: bytes | None) -> dict[str, str]:
+    return msgspec.json.decode(packed or b"{}", type=dict[str, str])
+
+
 def card_state(readings: Sequence[GpuReading]) -> str:
     return min((reading.activity for reading in readings), key=WORRYING_FIRST.index, default="unknown")
 
@@ -102,7 +106,7 @@ def _node(context: Context, row: Row) -> dict[str, Any]:
         "name": row.name,
         "origin": row.origin,
         "consent": row.consent,
-        "labels": msgspec.json.decode(row.labels or b"{}"),
+        "labels": labels_of(row.labels),
         "gpu_count": row.gpu_count,
         "last_pulse_at": heard and heard.at,
         "stale": heard is None or heard.is_stale(context.now()),

@@ -5,8 +5,9 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wavewatch.app.history.formats import GAUGES, GAUGES_BYTES
+from wavewatch.app.history.formats import GAUGES_BYTES
 from wavewatch.app.pulses.heard import Heard, summarise, unpack_pulse
+from wavewatch.model.pulse import GAUGES
 
 
 class Columns(NamedTuple):

@@ -2,8 +2,9 @@
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import Invalid
-from wavewatch.app.history.formats import GAUGES, rounded
+from wavewatch.app.history.formats import rounded
 from wavewatch.model.common import record
+from wavewatch.model.pulse import GAUGES
 
 
 @record

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from sqlalchemy import or_, select
+from sqlalchemy import select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import Row
 from wavewatch.app.incidents.schemas import lost_s
+from wavewatch.app.incidents.service import lost_time_since
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.model.common import Origin, record
 
@@ -36,12 +37,7 @@ def lost_gpu_hours(context: Context, by: Grouping, weeks: int) -> list[Loss]:
     start = _monday(now) - (weeks - 1) * _WEEK_S
     times = (c.since, c.calm_since, c.resolved_at, c.moving_s)
     query = select(c.id, c.origin, c.job_name, c.user, c.charged_node, c.gpu_count, *times).where(
-        c.kind == "job",
-        c.by_design.is_not(True),
-        or_(
-            c.resolved_at.is_(None),
-            (c.resolved_at > start) & c.resolution.not_in(("cleared", "meant-to-wait")),
-        ),
+        lost_time_since(start)
     )
     hours: dict[tuple[str | None, Origin], float] = defaultdict(float)
     counted: Counter[tuple[str | None, Origin]] = Counter()

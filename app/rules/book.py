@@ -85,10 +85,6 @@ def open_book(db: Connection, now: float, defaults: Timings) -> Book:
     )
 
 
-def labels_of(packed: bytes | None) -> dict[str, str]:
-    return msgspec.json.decode(packed or b"{}", type=dict[str, str])
-
-
 def rule_of(row: Row) -> Rule:
     return _rule(row.id, row.source, row.created_by, row.created_at, row.definition)
 

@@ -95,6 +95,5 @@ def _driver_events(context: Context, incident: IncidentDetail) -> list[tuple[flo
 
 
 def _entry(at: float, node: str, event: Event) -> LogEntry:
-    name = event.kind if event.code is None else f"{event.kind} {event.code}"
     where = f"{node}, {event.pci_address}" if event.pci_address else node
-    return LogEntry(at=at, kind="driver", text=f"{name} ({event.severity}) on {where}: {event.meaning}")
+    return LogEntry(at=at, kind="driver", text=f"{event.name} ({event.severity}) on {where}: {event.meaning}")

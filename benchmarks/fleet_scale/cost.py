@@ -12,7 +12,7 @@ from benchmarks.fleet_scale import crowd, programs
 from benchmarks.fleet_scale.installation import site
 from benchmarks.fleet_scale.load import GPUS_PER_NODE, Reel
 from benchmarks.fleet_scale.table import Table, say
-from wavewatch.app.history.formats import GAUGES
+from wavewatch.model.pulse import GAUGES
 
 WARM_UP_S = 40
 _OWN_SERIES = 5  # `up` and the like, for each target

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import uvloop
 
 from benchmarks.fleet_scale.load import INTERVAL_S, Reel, series
-from wavewatch.app.history.formats import GAUGES
+from wavewatch.model.pulse import GAUGES
 
 
 class Answer(NamedTuple):

@@ -15,9 +15,9 @@ from benchmarks.fleet_scale.installation import site
 from benchmarks.fleet_scale.table import Table, say
 from wavewatch.agents.backends.simulated.shapes import gpu_uuid
 from wavewatch.app.history.compaction import compact
-from wavewatch.app.history.formats import GAUGES
 from wavewatch.app.pulses.intake import Arrival
 from wavewatch.model.messages import PulseMessage
+from wavewatch.model.pulse import GAUGES
 
 _DAY_S = 86_400
 _BLOCK_S = 7200

@@ -9,9 +9,8 @@ import msgspec
 from wavewatch.agents.backends.simulated.fleets import build
 from wavewatch.agents.backends.simulated.shapes import gpu_uuid
 from wavewatch.agents.backends.simulated.stations import Station
-from wavewatch.app.history.formats import GAUGES
 from wavewatch.model.messages import InventoryMessage, PulseMessage
-from wavewatch.model.pulse import GpuReading
+from wavewatch.model.pulse import GAUGES, GpuReading
 
 INTERVAL_S = 10
 GPUS_PER_NODE = 8

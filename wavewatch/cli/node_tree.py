@@ -66,11 +66,12 @@ def _link(link: Link) -> str:
 
 
 def add_event(tree: Tree, event: Event) -> None:
-    name = event.kind if event.code is None else f"{event.kind} {event.code}"
     repeats = f"x{event.count}" if event.count > 1 else None
     process = None if event.pid is None else f"pid {event.pid} {event.program or ''}".strip()
     severity = (event.severity, _SEVERITIES[event.severity])
-    branch = tree.add(line(severity, (name, "bold"), repeats, event.pci_address, process, event.meaning))
+    branch = tree.add(
+        line(severity, (event.name, "bold"), repeats, event.pci_address, process, event.meaning)
+    )
     if event.follow_ups:
         later = (f"{f.kind}{'' if f.code is None else f' {f.code}'} x{f.count}" for f in event.follow_ups)
         branch.add(line(("then", "dim"), ", ".join(later)))

@@ -9,6 +9,7 @@ import threading
 from argparse import Namespace
 from contextlib import suppress
 
+from wavewatch.agents.children import without_settings
 from wavewatch.cli import agent, demo, server
 from wavewatch.cli.options import Options, UsageError
 
@@ -44,8 +45,9 @@ def run(arguments: Namespace) -> int:
 def _why_no_gpu() -> list[str]:
     """Empty if there is a GPU, or may be one. A child looks, since a driver can hang whoever loads it."""
     command = [*_WAVEWATCH, "inspect", "--json"]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("WAVEWATCH_")}
-    child = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    child = subprocess.Popen(
+        command, env=without_settings(), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    )
     try:
         seen = json.loads(child.communicate(timeout=_LOOK_FOR_GPUS_S)[0])
     except (subprocess.TimeoutExpired, ValueError):

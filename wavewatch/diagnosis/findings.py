@@ -118,7 +118,6 @@ def _overall(
 
 
 def _describe_event(event: Event, total: int) -> str:
-    name = f"{event.kind} {event.code}" if event.code is not None else event.kind
     where = f" on {event.pci_address}" if event.pci_address else ""
     rest = f" The input holds {count(total - 1, 'more event')}." if total > 1 else ""
-    return f"{capitalised(name)}{where}: {event.meaning.rstrip('.')}.{rest}"
+    return f"{capitalised(event.name)}{where}: {event.meaning.rstrip('.')}.{rest}"

@@ -47,4 +47,3 @@ class TextReader:
     kind: str
     recognises: Callable[[str], bool]
     read: Callable[[str], Reading]
-    fallback: bool = False  # used only if no other reader knows the text, which may quote this kind

@@ -78,8 +78,8 @@ def _read(data: Binary) -> list[tuple[_Reader, Reading]]:
     everything = [_reader(module) for module in modules]
     text = _text(data)
     if text is not None:
-        matching = [each for each in everything if isinstance(each, TextReader) and each.recognises(text)]
-        chosen = [each for each in matching if not each.fallback] or matching
+        # All that know it, since people paste a kernel log together with a dump or a transcript.
+        chosen = [each for each in everything if isinstance(each, TextReader) and each.recognises(text)]
         if chosen:
             return [(each, each.read(text)) for each in chosen]
     kinds = ", ".join(sorted(each.kind for each in everything))

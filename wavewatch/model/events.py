@@ -35,3 +35,7 @@ class Event:
         require_pci_address(self.pci_address)
         require_time(self.at)
         require(self.count >= 1, "an event happens at least once")
+
+    @property
+    def name(self) -> str:
+        return self.kind if self.code is None else f"{self.kind} {self.code}"

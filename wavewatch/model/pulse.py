@@ -1,6 +1,6 @@
 """What a node reports every few seconds."""
 
-from dataclasses import field
+from dataclasses import field, fields
 from typing import Literal
 
 from wavewatch.model.common import record, require, require_pci_address
@@ -47,6 +47,9 @@ class Gauges:
     link_received_bytes_per_s: float | None = None
     corrected_errors: float | None = None
     uncorrected_errors: float | None = None
+
+
+GAUGES = tuple(each.name for each in fields(Gauges))
 
 
 @record

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wavewatch.agents.backends.intel.cards import Card
 from wavewatch.agents.linux.files import read_text
+from wavewatch.agents.linux.procfs import ProcessFolder
 from wavewatch.formats.intel import fdinfo
 from wavewatch.formats.intel.fdinfo import Client
 
@@ -68,5 +69,5 @@ def _uses_the_card(client: Client) -> bool:
 
 
 def _start_ticks(root: Path, pid: int) -> float:
-    fields = (read_text(root / f"proc/{pid}/stat") or "").rpartition(")")[2].split()
-    return int(fields[19]) if len(fields) > 19 and fields[19].isdigit() else float("inf")
+    stat = ProcessFolder(str(root / "proc"), pid).stat()
+    return stat.start_ticks if stat else float("inf")

@@ -9,5 +9,4 @@ def read(text: str) -> Reading:
     return Reading(events=tuple(events), notes=tuple(notes))
 
 
-# No fallback: people paste a log together with a dump or a transcript, and its events must not be lost.
 READER = TextReader("kernel logs", is_kernel_log, read)
