@@ -34,7 +34,11 @@ def serial() -> Column[int]:
 
 def upsert(db: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that has ON CONFLICT clauses, which both databases spell alike."""
-    return postgresql.insert(table) if db.dialect.name == "postgresql" else sqlite.insert(table)
+    return upsert_in(db.dialect.name, table)
+
+
+def upsert_in(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
 
 
 def whole_schema() -> MetaData:

@@ -18,9 +18,10 @@ from wavewatch.app.nodes.tables import nodes
 
 _SETTLES_IN_S = 120  # after its end, an hour still gets pulses
 _AGAIN_S = 60
-_REST_S = 0.4  # between turns, so that a large fleet's compaction takes a fraction of a core
+_REST_S = 0.75  # between turns; with it, 100,000 GPUs' hour takes about half an hour
 _NODES_AT_ONCE = 8
-_ROWS_AT_ONCE = 5000  # in a transaction, and about so many in a turn
+_ROWS_AT_ONCE = 5000  # in a transaction
+_ROWS_IN_A_TURN = 2000  # a longer turn delays pulses, which share the interpreter with it
 _STEPS_IN_A_TURN = 50
 _Unit = tuple[int, str]  # with its node
 _CHUNK_COLUMNS = ("hour", "node_id", "unit", "point_count", "points")
@@ -42,7 +43,7 @@ def compact(context: Context, _key: str) -> float:
         else:
             # Removing a row costs a fraction of merging it.
             rows += 1 + (_remove(context, job) // 5 if job.next_node_id is None else _merge(context, job))
-        if rows >= _ROWS_AT_ONCE:
+        if rows >= _ROWS_IN_A_TURN:
             break
     return context.now() + _REST_S
 

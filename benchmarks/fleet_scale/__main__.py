@@ -2,7 +2,7 @@
 
     python -m benchmarks.fleet_scale
 
-It takes about 45 minutes, two cores and 20 GB of temporary files. It exits with 1 if a target is missed.
+It takes about 40 minutes, two cores and 20 GB of temporary files. It exits with 1 if a target is missed.
 """
 
 import argparse

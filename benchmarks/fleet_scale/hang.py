@@ -5,18 +5,18 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 
 from benchmarks.fleet_scale.load import INTERVAL_S
 from wavewatch.agents.backends.simulated.stations import Sent, Station
 from wavewatch.agents.backends.simulated.world import Fleet, Machine
-from wavewatch.agents.uplink import Uplink
+from wavewatch.agents.uplink import Unreachable, Uplink
 
 
 def _report(machine: Machine, url: str, token: str, stop: threading.Event) -> int:
-    """The pulses that were acknowledged. A refusal ends the benchmark."""
+    """The pulses that were due. One that is refused is not sent again, and so counts as lost."""
     station, uplink, pulses = Station(machine), Uplink(url, token, machine.name), 0
     tick = time.time() + random.uniform(0, INTERVAL_S)
 
@@ -30,7 +30,8 @@ def _report(machine: Machine, url: str, token: str, stop: threading.Event) -> in
                 send(station.obey(reply))
 
     while not stop.wait(tick - time.time()):
-        send(station.step(tick))
+        with suppress(Unreachable):
+            send(station.step(tick))
         tick, pulses = tick + INTERVAL_S, pulses + 1
     return pulses
 

@@ -1,5 +1,6 @@
 """A wavewatch installation, filled as if its fleet had been reporting for a while."""
 
+import os
 import random
 import time
 from collections.abc import Iterator
@@ -83,10 +84,11 @@ class Site:
 
     def serve(self) -> programs.Program:
         if self._url:  # what filling it has left to do is no cost of the run
-            with self.context.database.read().execution_options(isolation_level="AUTOCOMMIT") as db:
+            with self.context.database.read() as db:
                 db.execute(text("VACUUM ANALYZE"))
                 db.execute(text("CHECKPOINT"))
         self.context.database.engine.dispose()
+        os.sync()
         server = self._stack.enter_context(programs.wavewatch(self._folder, self._url))
         server.token = self._viewer
         self._programs.append(server)
