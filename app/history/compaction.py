@@ -19,6 +19,7 @@ from wavewatch.app.nodes.tables import nodes
 _SETTLES_IN_S = 120  # after its end, an hour still gets pulses
 _AGAIN_S = 60
 _REST_S = 0.75  # between turns; with it, 100,000 GPUs' hour takes about half an hour
+_BEHIND_AFTER_S, _HURRIED_REST_S = 3 * HOUR_S, 0.1  # or a larger fleet would never catch up
 _NODES_AT_ONCE = 8
 _ROWS_AT_ONCE = 5000  # in a transaction
 _ROWS_IN_A_TURN = 2000  # a longer turn delays pulses, which share the interpreter with it
@@ -45,7 +46,8 @@ def compact(context: Context, _key: str) -> float:
             rows += 1 + (_remove(context, job) // 5 if job.next_node_id is None else _merge(context, job))
         if rows >= _ROWS_IN_A_TURN:
             break
-    return context.now() + _REST_S
+    behind = job is not None and context.now() - (job.hour + 1) * HOUR_S > _BEHIND_AFTER_S
+    return context.now() + (_HURRIED_REST_S if behind else _REST_S)
 
 
 def _plan(context: Context) -> bool:

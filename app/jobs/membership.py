@@ -4,14 +4,14 @@ import functools
 import hashlib
 
 import msgspec
-from sqlalchemy import Connection, Executable, bindparam, case, exists, null, select, update
+from sqlalchemy import Connection, Double, Executable, bindparam, case, exists, null, select, update
 
-from wavewatch.app.core.schema import upsert_in
+from wavewatch.app.core.schema import Id, upsert_in
 from wavewatch.app.jobs.tables import jobs, ranks
 from wavewatch.model.messages import PulseMessage
 from wavewatch.model.processes import Process
 
-_IDS, _AT = bindparam("ids", expanding=True), bindparam("at")
+_IDS, _AT = bindparam("ids", type_=Id, expanding=True), bindparam("at", type_=Double[float]())
 _LIVE = ranks.c.ended_at.is_(None)
 _LIVE_RANKS = (
     select(ranks.c.id, ranks.c.job_id, jobs.c.key, ranks.c.process_key)

@@ -146,3 +146,11 @@ def test_unknown_stays_unknown_and_an_absurd_value_becomes_so(tmp_path):
         node.send(watts, lambda at: [card(power_watts=watts[at], temperature_celsius=-5.5)])
         compact_all(server)
         assert node.history()["gauges"] == {"power_watts": [0, None, None], "temperature_celsius": [-5.5] * 3}
+
+
+@pytest.mark.parametrize(("hours_late", "rest_s"), [(1, 0.75), (4, 0.1)])
+def test_it_rests_less_when_it_has_fallen_behind(server, monkeypatch, hours_late, rest_s):
+    monkeypatch.setattr(compaction, "_ROWS_IN_A_TURN", 1)
+    PastNode(server).send([HOUR_AGO])
+    server.now += hours_late * 3600
+    assert compaction.compact(server.context, "") == server.now + rest_s
