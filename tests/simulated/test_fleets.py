@@ -3,14 +3,13 @@
 import msgspec
 import pytest
 
-from wavewatch.agents.backends.simulated.crowd import Crowd
 from wavewatch.agents.backends.simulated.fleets import build, mixed
 from wavewatch.agents.backends.simulated.scenarios import SCENARIOS
 from wavewatch.agents.backends.simulated.shapes import SHAPES
 from wavewatch.agents.backends.simulated.stations import Station
 from wavewatch.diagnosis.findings import diagnose
 from wavewatch.formats.packing import unpack
-from wavewatch.model.messages import CaptureRequest, PulseMessage, Reply
+from wavewatch.model.messages import CaptureRequest, Reply
 
 pytestmark = pytest.mark.synthetic
 START = 1_800_000_000
@@ -102,13 +101,6 @@ def test_a_mixed_fleet_has_every_shape_and_no_name_twice():
     machines = mixed(40).machines
     assert len({machine.name for machine in machines}) == 40
     assert {machine.shape.name for machine in machines} == set(SHAPES)
-
-
-def test_a_crowd_gives_each_copy_its_own_gpus_and_jobs():
-    sent = list(Crowd(build("healthy", 16), gpus=160).step(START))
-    gpus = {gpu.identity(name) for name, (kind, m) in sent if kind == "inventory" for gpu in m.inventory.gpus}
-    jobs = [p.job for _, (_, m) in sent if isinstance(m, PulseMessage) for p in m.pulse.processes]
-    assert (len(gpus), len(jobs), len(set(jobs))) == (160, 160, 10)
 
 
 def test_a_scenario_is_refused_where_it_cannot_happen():

@@ -21,7 +21,4 @@ Step it (`stations.py`). A Station is the real agent of one machine, with its me
 
 Give a job six pulses before `start`, so that it has been seen working. `wavewatch.cli.feed.Feed` carries
 these messages into a server's database, and `tests/simulation.py` wraps that for tests.
-
-For 100,000 GPUs, `crowd.Crowd(fleet, gpus=100_000).step(now)` repeats a small fleet's messages under other
-names, as pairs of a node's name and a message that `Feed.deliver` takes.
 """
