@@ -1,7 +1,7 @@
 """python -m benchmarks.fuzz TARGET CORPUS [SEEDS...] [-max_total_time=S]: fuzzes a parser with atheris.
 
-TARGET is a module of wavewatch/loading/readers, or packing, nccl_ras or py_spy. Only FormatError may come
-out, within libFuzzer's limits of time and memory. What a reader accepts is diagnosed too.
+TARGET is a module of wavewatch/loading/readers, or packing, nccl_ras, py_spy, mi or kernel_files. Only
+FormatError may come out, within libFuzzer's limits of time and memory. What is accepted is diagnosed too.
 """
 
 import contextlib
@@ -10,18 +10,43 @@ import sys
 from collections.abc import Callable
 
 import atheris
+import zstandard
 
 with atheris.instrument_imports(include=["wavewatch"]):
     from wavewatch.diagnosis.findings import diagnose
-    from wavewatch.formats import nccl_ras, packing, py_spy
+    from wavewatch.formats import cgroup, nccl_ras, packing, py_spy
+    from wavewatch.formats.amd import answers, kfd, metrics, mi
+    from wavewatch.formats.amd.snapshot import Snapshot
     from wavewatch.formats.errors import FormatError
+    from wavewatch.formats.intel import fdinfo, query
     from wavewatch.formats.text import plain_text
     from wavewatch.loading.contract import TextReader
     from wavewatch.loading.pairing import compared
     from wavewatch.model.findings import Findings, Series
 
+
+def debugger_answer(data: bytes) -> None:
+    values = mi.parse_line(data.decode(errors="replace")).values
+    answers.read_listing(Snapshot(), values)
+    answers.call_stack(values)
+    answers.instructions(values)
+    list(answers.registers(values, values))
+
+
+def kernel_files(data: bytes) -> None:
+    for parse in (cgroup.parse_cgroup, fdinfo.parse, kfd.properties):
+        parse(data.decode(errors="replace"))
+    metrics.gauges(data)
+    with contextlib.suppress(FormatError):
+        query.masks(data)
+    query.listed(query.Gt, data)
+
+
 _PLAIN: dict[str, Callable[[bytes], object]] = {
-    "packing": lambda data: diagnose(packing.unpack(data)),
+    # Compressed here, or nearly every change would end at zstd.
+    "packing": lambda data: diagnose(packing.unpack(zstandard.compress(data, 1))),
+    "mi": debugger_answer,
+    "kernel_files": kernel_files,
     "nccl_ras": nccl_ras.parse_status,
     "py_spy": py_spy.parse_dump,
 }

@@ -59,7 +59,7 @@ def instructions(answer: _Answer) -> list[tuple[int, str]]:
 
 def registers(names: _Answer, values: _Answer) -> Iterator[tuple[str, str]]:
     """The answers to -data-list-register-names and -data-list-register-values."""
-    known = dict(enumerate(names.get("register-names", ())))
+    known = {n: name for n, name in enumerate(names.get("register-names", ())) if isinstance(name, str)}
     for item in _items(values, "register-values"):
         number, value = rows.decimal(item.get("number")), item.get("value", "<")
         if number in known and not value.startswith("<"):  # <unavailable>, <error ...>
@@ -68,7 +68,15 @@ def registers(names: _Answer, values: _Answer) -> Iterator[tuple[str, str]]:
 
 def _items(answer: _Answer, name: str) -> list[_Answer]:
     found = answer.get(name)
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+    return [_texts(item) for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def _texts(item: _Answer) -> _Answer:
+    """All that is read here is text, but for a thread's frame. A field of another shape counts as missing."""
+    texts: _Answer = {
+        name: value for name, value in item.items() if isinstance(value, str) and name != "frame"
+    }
+    return texts | ({"frame": _texts(item["frame"])} if isinstance(item.get("frame"), dict) else {})
 
 
 def _frame(item: _Answer) -> Frame:
