@@ -6,6 +6,7 @@ import http.client
 import socket
 import ssl
 import threading
+import time
 import urllib.request
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -46,6 +47,7 @@ def post_json(url: str, body: bytes, headers: dict[str, str] | None = None) -> N
 def _exchange(parts: SplitResult, body: bytes, headers: dict[str, str]) -> tuple[int, str]:
     connection = _connection(parts)
     # The socket's timeout is for each read, and a receiver that drips its answer would never reach it.
+    cut_at = time.monotonic() + 2 * TIMEOUT_S
     deadline = threading.Timer(2 * TIMEOUT_S, _cut, [connection])
     deadline.daemon = True
     deadline.start()
@@ -54,6 +56,10 @@ def _exchange(parts: SplitResult, body: bytes, headers: dict[str, str]) -> tuple
         connection.request("POST", path, body, headers)
         with connection.getresponse() as answer:
             return answer.status, answer.getheader("Retry-After", "")
+    except OSError:
+        if time.monotonic() >= cut_at:  # our own cut can show as a reset
+            raise TimeoutError from None
+        raise
     finally:
         deadline.cancel()
         connection.close()
