@@ -44,9 +44,7 @@ class Courier:
         self._newest_waits = False
 
     def send(self, kind: str, message: Message, keep: bool = True) -> Reply | None:
-        body = msgspec.json.encode(message)
-        if kind != "capture":
-            body = with_short_texts(body)
+        body = encoded(kind, message)
         reply = self._push(kind, body, self._present if kind == "pulse" else self._others)
         if kind == "pulse":
             self._newest_waits = reply is None
@@ -88,6 +86,11 @@ class Courier:
             self._others = _Pause(self._clock)  # events have waited long enough
         pause.failures = 0
         return reply
+
+
+def encoded(kind: str, message: Message) -> bytes:
+    body = msgspec.json.encode(message)
+    return body if kind == "capture" else with_short_texts(body)
 
 
 def _aged(body: bytes) -> bytes:

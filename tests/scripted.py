@@ -3,8 +3,7 @@
 import json
 import time
 
-import msgspec
-
+from wavewatch.agents.courier import encoded
 from wavewatch.agents.hardware import Hardware
 from wavewatch.agents.node import Node
 from wavewatch.formats.packing import pack
@@ -66,7 +65,7 @@ class ScriptedNode:
         return {"id": f"m{time.monotonic_ns()}", "at": at, "boot": "boot", "origin": self.origin}
 
     def push(self, kind, message):
-        response = self.server.call("POST", f"agent/{kind}", self.token, content=msgspec.json.encode(message))
+        response = self.server.call("POST", f"agent/{kind}", self.token, content=encoded(kind, message))
         assert response.status_code == 200, response.text
         return json.loads(response.content)
 

@@ -7,7 +7,6 @@ import pytest
 from tests.browser import DESK, PHONE, assert_fits
 from tests.pages.hangs import stalled_node, with_looks
 from tests.scripted import run
-from wavewatch.formats.message_texts import LONGEST_TEXT
 from wavewatch.model.events import Event
 from wavewatch.model.places import Frame, Instruction
 
@@ -33,13 +32,12 @@ def name_everything(site, name):
             places=tuple(replace(each, frames=frames, instructions=code) for each in look.places),
         )
 
-    cut = name[: LONGEST_TEXT - 10]  # only a capture's texts can be longer
-    whose = {"job_name": cut, "user": cut, "pod": cut}
-    node = stalled_node(site, consent="auto", labels={"team": cut, cut: "key"}, **whose)
-    node.processes = [replace(process, program=cut) for process in node.processes]
+    whose = {"job_name": name, "user": name, "pod": name}
+    node = stalled_node(site, consent="auto", labels={"team": name, name: "key"}, **whose)
+    node.processes = [replace(process, program=name) for process in node.processes]
     node.answer(100, with_looks("stuck", rename))
     node.answer(101, failure=name)
-    words = {"kind": cut, "meaning": cut, "action": cut, "lines": (cut,)}
+    words = {"kind": name, "meaning": name, "action": name, "lines": (name,)}
     node.report(Event(severity="info", pci_address="0000:01:00.0", **words))
     run(site, [node], 10)
 
