@@ -10,6 +10,7 @@ from wavewatch.app.access.tables import tokens, users
 from wavewatch.app.audit import service as audit
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotSignedIn
+from wavewatch.app.core.schema import Row
 from wavewatch.model.common import record
 
 Role = Literal["viewer", "operator", "admin", "agent", "node"]
@@ -79,11 +80,7 @@ def create_token(
 def identify(context: Context, token: str, kinds: tuple[Kind, ...]) -> Caller:
     with context.database.read() as db:
         row = db.execute(_CALLER, {"digest": digest(token)}).first()
-    if (
-        row is None
-        or row.kind not in kinds
-        or (row.expires_at is not None and row.expires_at <= context.now())
-    ):
+    if row is None or row.kind not in kinds or has_expired(row, context.now()):
         raise NotSignedIn(_UNKNOWN)
     return Caller(
         token_id=row.id,
@@ -101,7 +98,11 @@ def is_still_valid(context: Context, caller: Caller) -> bool:
     query = select(tokens.c.expires_at).where(tokens.c.id == caller.token_id)
     with context.database.read() as db:
         row = db.execute(query).first()
-    return row is not None and (row.expires_at is None or row.expires_at > context.now())
+    return row is not None and not has_expired(row, context.now())
+
+
+def has_expired(token: Row, now: float) -> bool:
+    return token.expires_at is not None and bool(token.expires_at <= now)
 
 
 def sign_in_link(context: Context) -> str:

@@ -48,6 +48,14 @@ def unpack_gauges(packed: bytes) -> tuple[float, ...]:
     return struct.unpack(f"<{len(packed) // 4}f", packed)
 
 
+def from_little_endian(typecode: str, packed: bytes | bytearray) -> Sequence[Any]:
+    """Unlike struct, it makes a number only of those that are looked at."""
+    numbers = array.array(typecode, packed)
+    if sys.byteorder == "big":
+        numbers.byteswap()
+    return numbers
+
+
 def rounded(values: Iterable[float], decimals: int) -> list[float | None]:
     """Several times as fast as round(): a sum as large as `shift` has no room for a fraction."""
     scale, shift = 10.0 ** min(decimals, 12), 1.5 * 2**52
@@ -126,10 +134,7 @@ class Chunk:
         times, count = bytearray(4 * self._count), self._count
         for position in range(4):
             times[position::4] = self._planes[position * count : (position + 1) * count]
-        numbers = array.array("i", times)  # makes an int only of those that are looked at
-        if sys.byteorder == "big":
-            numbers.byteswap()
-        return numbers
+        return from_little_endian("i", times)
 
     def point(self, index: int) -> bytes:
         return _resized(self._planes[index :: self._count])

@@ -47,7 +47,7 @@ def update_membership(db: Connection, node_id: int, message: PulseMessage, at: f
     known = {(row.key, row.process_key): row for row in db.execute(_LIVE_RANKS, {"node": node_id})}
     if gone := [row for keys, row in known.items() if keys not in present]:
         db.execute(_END_RANKS, {"ids": [row.id for row in gone], "at": at})
-        db.execute(_END_JOBS, {"ids": list({row.job_id for row in gone}), "at": at})
+        end_jobs_without_ranks(db, {row.job_id for row in gone}, at)
     job_ids: dict[str, int] = {}
     started = []
     for key, own_key in sorted(present.keys() - known.keys()):
@@ -59,6 +59,10 @@ def update_membership(db: Connection, node_id: int, message: PulseMessage, at: f
         started.append(own | {"job_id": job_ids[key], "node_id": node_id, "started_at": at})
     if started:
         db.execute(_start_rank(db.dialect.name), started)
+
+
+def end_jobs_without_ranks(db: Connection, job_ids: set[int], at: float) -> None:
+    db.execute(_END_JOBS, {"ids": list(job_ids), "at": at})
 
 
 def _job_facts(process: Process) -> dict[str, object]:

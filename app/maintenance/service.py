@@ -1,12 +1,13 @@
 """Maintenance is a silence of one node. Retiring ends the wait for a node that will not come back."""
 
-from sqlalchemy import ColumnElement, Connection, exists, select, update
+from sqlalchemy import ColumnElement, Connection, select, update
 
 from wavewatch.app.audit import service as audit
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import Conflict
 from wavewatch.app.incidents import lifecycle
-from wavewatch.app.jobs.tables import jobs, ranks
+from wavewatch.app.jobs.membership import end_jobs_without_ranks
+from wavewatch.app.jobs.tables import ranks
 from wavewatch.app.nodes.service import find_node
 from wavewatch.app.nodes.tables import gpus, nodes
 from wavewatch.app.rules.book import silence_of
@@ -70,8 +71,7 @@ def retire(context: Context, actor: str, name: str) -> None:
         job_ids = set(
             db.scalars(running.values(ended_at=heard.at if heard else now).returning(ranks.c.job_id))
         )
-        live = exists().where(ranks.c.job_id == jobs.c.id, ranks.c.ended_at.is_(None))
-        db.execute(update(jobs).where(jobs.c.id.in_(job_ids), ~live).values(ended_at=now))
+        end_jobs_without_ranks(db, job_ids, now)
         for incident in lifecycle.open_incidents(db, "silent:", "node:", "pool:").values():
             if incident.node == name:
                 lifecycle.resolve(context, db, incident, "retired")

@@ -14,6 +14,7 @@ from wavewatch.app.delivery.management import list_channels
 from wavewatch.app.incidents.schemas import Incident
 from wavewatch.app.incidents.service import list_incidents
 from wavewatch.app.metrics.exposition import Family, labels
+from wavewatch.app.work.queue import is_free
 from wavewatch.app.work.tables import work
 
 _STARTED_AT = time.time()
@@ -45,9 +46,7 @@ def _resident_bytes() -> int | None:
 
 def _work(context: Context) -> list[Family]:
     now = context.now()
-    due = select(func.count(), func.min(work.c.due_at)).where(
-        work.c.due_at <= now, work.c.leased_until <= now
-    )
+    due = select(func.count(), func.min(work.c.due_at)).where(is_free(now))
     with context.database.read() as db:
         waiting, oldest = db.execute(due).one()
         failing = db.scalar(select(func.count()).where(work.c.failures > 0))

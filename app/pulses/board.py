@@ -1,11 +1,10 @@
 """All nodes' latest states and gauges, side by side. Gathering them node by node costs twice as much."""
 
 import array
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wavewatch.app.history.formats import GAUGES_BYTES
+from wavewatch.app.history.formats import GAUGES_BYTES, from_little_endian
 from wavewatch.app.pulses.heard import Heard, summarise, unpack_pulse
 from wavewatch.model.pulse import GAUGES
 
@@ -57,7 +56,5 @@ class Board:
             first, end = self._bounds[row : row + 2]
             states[first:end] = ["silent"] * (end - first)
         column = memoryview(self._gauges).cast("f")[GAUGES.index(gauge) :: len(GAUGES)]
-        values = array.array("f", column.tobytes())
-        if sys.byteorder == "big":
-            values.byteswap()
+        values = from_little_endian("f", column.tobytes())
         return Columns(self._layouts, self._nodes, self._node_layouts, self._at.tolist(), states, values)

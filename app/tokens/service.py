@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, or_, select, update
 
-from wavewatch.app.access.service import Caller, Role, create_token, digest
+from wavewatch.app.access.service import Caller, Role, create_token, digest, has_expired
 from wavewatch.app.access.tables import tokens, users
 from wavewatch.app.audit import service as audit
 from wavewatch.app.core.context import Context
@@ -101,7 +101,7 @@ def revoke_credential(context: Context, actor: str, node_name: str) -> None:
 def _find(db: Connection, now: float, token_id: int, caller: Caller | None) -> Row:
     query = _TOKENS.where(tokens.c.id == token_id, tokens.c.kind != "link")
     row = db.execute(query.with_for_update(of=tokens)).first()
-    if row is None or (row.expires_at is not None and row.expires_at <= now):
+    if row is None or has_expired(row, now):
         raise NotFound(f"there is no token {token_id}")
     if caller and caller.kind == "api" and caller.token_id == token_id:
         raise Conflict("a token cannot change or revoke itself: use another")
