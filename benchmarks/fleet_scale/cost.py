@@ -15,6 +15,7 @@ from benchmarks.fleet_scale.table import Table, say
 from wavewatch.model.pulse import GAUGES
 
 WARM_UP_S = 40
+_TARGETS = {"SQLite": (0.35, 0.25), "PostgreSQL": (0.5, 0.45)}  # CPU and memory
 _OWN_SERIES = 5  # `up` and the like, for each target
 
 
@@ -61,12 +62,12 @@ def measure(folder: Path, reel: Reel, options: Namespace, table: Table) -> None:
         compacted = {name: each.compacted_reports() for name, each in sites.items()}
     say(f"Prometheus took {scraped:,.0f} reports")
     for name in sites:
-        reports, binding = reports_between(answers[name], began, ended), name == "SQLite"
+        reports, (most_cpu, most_memory) = reports_between(answers[name], began, ended), _TARGETS[name]
         say(f"wavewatch on {name} took {reports:,} reports, and compacted {compacted[name]:,}")
         ours, theirs = cpu_us[name] / reports, cpu_us["Prometheus"] / scraped
-        table.ratio(f"CPU per GPU report, {options.small:,} GPUs", name, ours, theirs, "µs", 0.5, binding)
+        table.ratio(f"CPU per GPU report, {options.small:,} GPUs", name, ours, theirs, "µs", most_cpu)
         table.ratio(
-            f"Memory, {options.small:,} GPUs", name, memory[name], memory["Prometheus"], "MB", 0.25, binding
+            f"Memory, {options.small:,} GPUs", name, memory[name], memory["Prometheus"], "MB", most_memory
         )
 
 

@@ -47,7 +47,7 @@ def measure(folder: Path, _reel: load.Reel, options: Namespace, table: Table) ->
             our_bytes = ours.chunk_bytes() / ours.compacted_reports()
             our_s, answer = ours.serve().timed(f"/api/v1/gpus/{gpu}/history?span_s={_DAY_S}", 30)
         _check(list(answer["gauges"].values()))
-        table.ratio("Disk per report, compacted", name, our_bytes, their_bytes, "B", 0.6, name == "SQLite")
+        table.ratio("Disk per report, compacted", name, our_bytes, their_bytes, "B", 0.6)
         table.ratio("One GPU's 24 hours, over HTTP", name, our_s * 1000, their_s * 1000, "ms", 1)
 
 

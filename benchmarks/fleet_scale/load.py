@@ -9,8 +9,18 @@ import msgspec
 from wavewatch.agents.backends.simulated.agent import SimulatedAgent
 from wavewatch.agents.backends.simulated.fleets import build
 from wavewatch.agents.backends.simulated.shapes import gpu_uuid
+from wavewatch.model.gpu_health import READINGS, Count, GpuHealth, Width
 from wavewatch.model.messages import InventoryMessage, PulseMessage
-from wavewatch.model.pulse import GAUGES, GpuReading
+from wavewatch.model.network import (
+    Adapter,
+    FileServer,
+    HostInventory,
+    HostReading,
+    PcieSettings,
+    Port,
+    PortReading,
+)
+from wavewatch.model.pulse import GAUGES, CollectorHealth, GpuReading
 
 INTERVAL_S = 10
 GPUS_PER_NODE = 8
@@ -20,6 +30,18 @@ _FRAMES = 360  # so that no hour repeats itself
 _JOB = "@JOB@"
 _COUNTERS = GAUGES[GAUGES.index("engine_active_percent") : GAUGES.index("corrected_errors")]
 _ENVIRONMENT = {"MASTER_ADDR": "10.20.0.17", "MASTER_PORT": "29500", "SLURM_JOB_NAME": "pretrain-70b"}
+_COUNTS = ("remapped_rows", "uncorrectable", "pcie_replays", "link_errors", "link_crc_errors")
+_HEALTH = GpuHealth(
+    read=tuple(READINGS),
+    counts=dict.fromkeys(_COUNTS, Count(0, 0.0)),
+    pcie=Width(16, 16, 16),
+    links=Width(18, 18, 18),
+)
+_HOST = HostReading(
+    ports=tuple(PortReading(name=f"mlx5_{n}", state="up", rate_gbps=400.0) for n in range(GPUS_PER_NODE)),
+    file_servers=(FileServer(name="10.20.0.5", file_system="nfs4", path="/mnt/data", state="answers"),),
+    pcie=PcieSettings(virtual_machine=False, iommu="passthrough", vendors=("nvidia",), acs_redirects=()),
+)
 
 
 def node_name(number: int) -> str:
@@ -40,7 +62,12 @@ def pulses(station: SimulatedAgent, times: list[float]) -> Iterator[PulseMessage
         gpus = tuple(_noisier(reading, chance) for reading in message.pulse.gpus)
         owned = {"job": _JOB, "job_name": _JOB, "slurm_job": _JOB, "environment": _ENVIRONMENT}
         processes = tuple(replace(process, **owned) for process in message.pulse.processes)
-        yield replace(message, pulse=replace(message.pulse, gpus=gpus, processes=processes))
+        names = [*(each.name for each in message.pulse.collectors), "infiniband", "mounts", "pcie"]
+        timed = tuple(
+            CollectorHealth(name=name, state="ok", duration_s=chance.random() / 100) for name in names
+        )
+        pulse = replace(message.pulse, gpus=gpus, processes=processes, collectors=timed, host=_HOST)
+        yield replace(message, pulse=pulse)
 
 
 def _noisier(reading: GpuReading, chance: random.Random) -> GpuReading:
@@ -48,16 +75,20 @@ def _noisier(reading: GpuReading, chance: random.Random) -> GpuReading:
     old = reading.gauges
     counters = {name: round(getattr(old, name) * chance.gauss(1, 0.005), 5) for name in _COUNTERS}
     watts, celsius = round(old.power_watts + chance.gauss(0, 2), 3), old.temperature_celsius + 6
-    return replace(
-        reading, gauges=replace(old, power_watts=watts, memory_temperature_celsius=celsius, **counters)
-    )
+    gauges = replace(old, power_watts=watts, memory_temperature_celsius=celsius, **counters)
+    return replace(reading, gauges=gauges, health=_HEALTH)
 
 
 def inventory(station: SimulatedAgent, number: int) -> InventoryMessage:
     name, machine = node_name(number), station.machine
     facts = _first_message(station).inventory
     gpus = tuple(replace(gpu, uuid=gpu_uuid("nvidia", name, gpu.index)) for gpu in facts.gpus)
-    return replace(_first_message(station), inventory=replace(facts, gpus=gpus), labels=machine.labels)
+    adapters = (
+        Adapter(name=port.name, ports=(Port(name=port.name),), nearest_gpus=(gpu.pci_address,))
+        for port, gpu in zip(_HOST.ports, gpus, strict=True)
+    )
+    facts = replace(facts, gpus=gpus, host=HostInventory(adapters=tuple(adapters)))
+    return replace(_first_message(station), inventory=facts, labels=machine.labels)
 
 
 _first_messages: dict[str, InventoryMessage] = {}

@@ -9,10 +9,9 @@ class Table:
     def __init__(self) -> None:
         self.missed = 0
 
-    def row(self, name: str, database: str, figures: str, target: str, met: bool | None) -> None:
-        """`met` is None where the target is not set for that database."""
-        self.missed += met is False
-        outcome = {True: "met", False: "MISSED", None: "for comparison"}[met]
+    def row(self, name: str, database: str, figures: str, target: str, met: bool) -> None:
+        self.missed += not met
+        outcome = "met" if met else "MISSED"
         print(f"| {name} | {database} | {figures} | {target} | {outcome} |", flush=True)
 
     def ratio(
@@ -23,10 +22,10 @@ class Table:
         theirs: float,
         unit: str,
         most: float,
-        binding: bool = True,
+        peer: str = "Prometheus",
     ) -> None:
-        figures = f"{ours:.4g} {unit}, Prometheus {theirs:.4g} {unit}: {ours / theirs:.3f} x"
-        self.row(name, database, figures, f"at most {most} x", ours / theirs <= most if binding else None)
+        figures = f"{ours:.4g} {unit}, {peer} {theirs:.4g} {unit}: {ours / theirs:.3f} x"
+        self.row(name, database, figures, f"at most {most} x", ours / theirs <= most)
 
 
 def say(words: str) -> None:
