@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from wavewatch.app.captures.host import unpack_host
 from wavewatch.app.captures.tables import evidence, probe_requests, stacks
+from wavewatch.app.core.database import execute_rows
 from wavewatch.app.core.schema import upsert
 from wavewatch.model.host import HostContext
 from wavewatch.model.messages import ProbeMessage, ProbeRequest
@@ -21,6 +22,12 @@ _Threads = tuple[tuple[Thread, ...], ...]
 _FACTS = msgspec.json.Decoder(RankProbe)
 _PROFILE = msgspec.json.Decoder(Profile)
 _WAITING = select(probe_requests).where(probe_requests.c.requested_at >= bindparam("after"))
+_EVIDENCE = ("job_id", "kind", "node_id", "process_key", "facts", "stack", "at")
+_STORE = (
+    f"INSERT INTO evidence ({', '.join(_EVIDENCE)}) {{rows}} "
+    "ON CONFLICT (job_id, kind, node_id, process_key) "
+    "DO UPDATE SET facts = excluded.facts, stack = excluded.stack, at = excluded.at"
+)
 
 
 class StoredProbe(NamedTuple):
@@ -81,14 +88,7 @@ def store_probes(
                 for key in sorted(packed)
             ],
         )
-    new, changing = upsert(db, evidence), ("facts", "stack", "at")
-    unique = ("job_id", "kind", "node_id", "process_key")
-    db.execute(
-        new.on_conflict_do_update(
-            index_elements=unique, set_={name: new.excluded[name] for name in changing}
-        ),
-        [dict(zip(unique + changing, (*key, *rows[key], at), strict=True)) for key in sorted(rows)],
-    )
+    execute_rows(db, _STORE, evidence, _EVIDENCE, [(*key, *rows[key], at) for key in sorted(rows)])
 
 
 def latest_probes(db: Connection, job_id: int) -> dict[tuple[int, str], StoredProbe]:

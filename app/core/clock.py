@@ -7,6 +7,7 @@ from collections.abc import Callable
 _STEP_S = 5
 SKEW_S = 10  # that another server's clock may be ahead
 _MOST_STEPS = 16
+_State = tuple[float, float, list[tuple[float, float, float]]]
 
 
 class Clock:
@@ -25,6 +26,16 @@ class Clock:
             if abs(wall - expected) > _STEP_S:
                 self._note_step(expected, passed_s)
         return wall
+
+    def state(self) -> _State:
+        return self(), self._stepped_at, self._earlier
+
+    @classmethod
+    def stopped(cls, state: _State) -> "Clock":
+        """Another process's clock, as it was when that gave its `state`."""
+        clock = cls(lambda: state[0], lambda: 0)
+        _, clock._stepped_at, clock._earlier = state
+        return clock
 
     def saw(self, stored_at: float) -> None:
         """A stored time in the future shows that the clock was set back before this process began."""

@@ -20,11 +20,14 @@ class Context:
         settings: Settings,
         clock: Callable[[], float] | None = None,
         steady: Callable[[], float] | None = None,
+        upgrade: bool = True,
     ) -> None:
         """A given `clock` is taken to move forward only as time passes, unless `steady` says otherwise."""
         self.settings, self.now = settings, Clock(clock or time.time, steady or clock or time.monotonic)
         self.database = Database(settings)
-        self.database.upgrade()
+        if upgrade:
+            self.database.upgrade()
+        self.takes_pulses = False  # while it also does background work
         self.listening_since = self.now()
         self._instances: dict[object, Any] = {}
         self._making = threading.RLock()

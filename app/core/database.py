@@ -96,19 +96,26 @@ def lock(db: Connection, name: Lock, shared: bool = False, wait_s: float | None 
 def insert_new(
     db: Connection, table: Table, columns: Sequence[str], rows: Sequence[Sequence[object]]
 ) -> None:
-    """Adds the rows that no unique index refuses, at a fraction of the cost of a statement for each.
+    """Adds the rows that no unique index refuses."""
+    sql = f"INSERT INTO {table.name} ({', '.join(columns)}) {{rows}} ON CONFLICT DO NOTHING"
+    execute_rows(db, sql, table, columns, rows)
+
+
+def execute_rows(
+    db: Connection, sql: str, table: Table, columns: Sequence[str], rows: Sequence[Sequence[object]]
+) -> None:
+    """Runs `sql` with a query in place of its `{rows}`, at a fraction of the cost of a statement for each.
 
     The values go to the driver as they are, without their columns' conversions.
     """
-    insert, skip = f"INSERT INTO {table.name} ({', '.join(columns)})", "ON CONFLICT DO NOTHING"
     if rows and db.dialect.name == "postgresql":
         arrays = ", ".join(f"%b::{table.c[name].type.compile(db.dialect)}[]" for name in columns)
         values = tuple(map(list, zip(*rows, strict=True)))
-        db.exec_driver_sql(f"{insert} SELECT * FROM unnest({arrays}) {skip}", values)
+        db.exec_driver_sql(sql.format(rows=f"SELECT * FROM unnest({arrays})"), values)
         return
     row, start = f"({','.join('?' * len(columns))})", 0
     for size in _ROWS_IN_A_STATEMENT:
         while start + size <= len(rows):
             flat = tuple([value for each in rows[start : start + size] for value in each])
-            db.exec_driver_sql(f"{insert} VALUES {','.join([row] * size)} {skip}", flat)
+            db.exec_driver_sql(sql.format(rows=f"VALUES {','.join([row] * size)}"), flat)
             start += size

@@ -10,12 +10,13 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.ingest.bodies import decode
 from wavewatch.app.ingest.limits import check_probe
 from wavewatch.app.ingest.pulses import Push
+from wavewatch.app.jobs.sizes import large_jobs
 from wavewatch.app.jobs.tables import jobs, ranks
 from wavewatch.app.judging.triggers import JUDGE_JOB
 from wavewatch.app.work.queue import schedule
 from wavewatch.model.messages import ProbeMessage, Reply
 
-_WAIT_S = 3  # for the other nodes' probes, since a large job takes seconds to judge
+_WAIT_S = 3  # for the other nodes' probes. A large job's task waits for them by itself
 _ONE_ROUND_S = 12
 
 
@@ -39,11 +40,14 @@ class ProbeIntake:
         query = query.where(c.node_id.in_({each.node_id for each in probes}), c.ended_at.is_(None))
         with self._context.database.read() as db:
             known = {(node_id, key): (job_id, family) for node_id, key, job_id, family in db.execute(query)}
-        probed = known.keys() & {(each.node_id, key) for each in probes for key in each.ranks}
+            probed = known.keys() & {(each.node_id, key) for each in probes for key in each.ranks}
+            their_jobs = sorted({known[key][::-1] for key in probed})
+            large = large_jobs(db, {family for family, _ in their_jobs}, now)
         with self._context.database.write() as db:
             store_probes(db, now, probes, {key: job_id for key, (job_id, _) in known.items()})
-            for family, job_id in sorted({known[key][::-1] for key in probed}):
-                schedule(db, JUDGE_JOB, family, now, 0 if _all_have_come(db, job_id, now) else _WAIT_S)
+            for family, job_id in their_jobs:
+                at_once = job_id in large or _all_have_come(db, job_id, now)
+                schedule(db, JUDGE_JOB, family, now, 0 if at_once else _WAIT_S)
             if answered := {(each.request, each.node_id) for each in probes if each.request}:
                 db.execute(delete(probe_requests).where(tuple_(asked.key, asked.node_id).in_(answered)))
         self._context.work_waits.set()

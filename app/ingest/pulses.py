@@ -21,6 +21,7 @@ from wavewatch.app.ingest.decoding import decode_pulse
 from wavewatch.app.ingest.limits import check_pulse
 from wavewatch.app.jobs.last_readings import gap_before, keep_last_readings
 from wavewatch.app.jobs.membership import update_membership
+from wavewatch.app.jobs.sizes import large_jobs
 from wavewatch.app.judging.triggers import JUDGE_JOB, JUDGE_NODE, jobs_to_judge
 from wavewatch.app.nodes.batches import pack_batch
 from wavewatch.app.nodes.history.samples import SampleRow, sample_row, store_samples
@@ -38,6 +39,7 @@ _ANY_REQUEST = select(
     exists(probe_requests.select()),
     exists().where(actions.c.due_at <= bindparam("now")),
 )
+_BOOTS = select(nodes.c.id, nodes.c.boot).where(nodes.c.id.in_(bindparam("nodes", expanding=True)))
 _ADD_BATCH = insert(pulse_batches)
 
 
@@ -82,7 +84,7 @@ class Intake:
                 # Else two servers that each end a job's last ranks would both see the other's running.
                 lock(db, Lock.MEMBERSHIP)
                 newest, changed = self._newest(pulses)
-            unknown_boot = {each.node_id for each in changed if not self._update_node(db, each)}
+            unknown_boot = self._update_nodes(db, changed) if changed else set()
             soon, scheduled = self._schedule_judging(db, list(newest.values()), now)
             any_capture, any_probe, any_action = db.execute(_ANY_REQUEST, {"now": now}).one()
             requests = waiting_requests(db) if any_capture else {}
@@ -106,17 +108,15 @@ class Intake:
         }
         return [replies.get(each.node_id, _NOTHING) for each in pulses]
 
-    def _update_node(self, db: Connection, accepted: Accepted) -> bool:
-        """Whether the node's inventory is of the same boot as its pulse."""
-        node_id, pulse = accepted.node_id, accepted.pulse
-        ended = update_membership(
-            db, node_id, [each.message() for each in pulse.by_boot().values()], pulse.at
-        )
-        if ended and (last := self._cache.get(node_id)):
-            keep_last_readings(
-                db, ended, {node_id: last}, gap_before(last, pulse, self._context.listened_s())
-            )
-        return bool(db.scalar(select(nodes.c.boot).where(nodes.c.id == node_id)) == pulse.boot)
+    def _update_nodes(self, db: Connection, changed: Sequence[Accepted]) -> set[int]:
+        """Gives those whose inventory is of another boot than their pulse."""
+        pulses = {each.node_id: each.pulse for each in changed}
+        if ended := update_membership(db, pulses):
+            last = {key: pulse for key in pulses if (pulse := self._cache.get(key))}
+            gaps = {key: gap_before(last[key], pulses[key], self._context.listened_s()) for key in last}
+            keep_last_readings(db, ended, last, gaps)
+        boots = db.execute(_BOOTS, {"nodes": list(pulses)})
+        return {node_id for node_id, boot in boots if boot != pulses[node_id].boot}
 
     def _summarise(self, node_id: int, at: float, message: PulseMessage, body: bytes) -> StoredPulse:
         # A copy, since the compressor's result keeps a buffer as large as its input.
@@ -146,14 +146,14 @@ class Intake:
 
     def _schedule_judging(self, db: Connection, newest: list[Accepted], now: float) -> tuple[set[int], bool]:
         """The nodes that may soon be asked for a capture, and whether there is any work."""
-        timings, jobs, node_keys, soon = self._context.settings.timings, set(), set(), set()
+        timings, jobs, node_keys, soon = self._context.settings.timings, set(), set(), {}
         for node_id, _, pulse, _ in newest:
             if (pulse.still or pulse.other) and not pulse.is_stale(now):
-                jobs |= jobs_to_judge(pulse, timings)
+                jobs |= (its := jobs_to_judge(pulse, timings))
                 if any(
                     0 <= each.stalled_s - timings.suspect_after_s < pulse.interval_s for each in pulse.still
                 ):
-                    soon.add(node_id)
+                    soon[node_id] = its
             # The periodic check finds these too, some seconds later.
             if pulse.needs_check and (
                 not (known := self._cache.get(node_id)) or known.states != pulse.states
@@ -161,7 +161,9 @@ class Intake:
                 node_keys.add(str(node_id))
         ensure(db, JUDGE_JOB, jobs, now)
         ensure(db, JUDGE_NODE, node_keys, now)
-        return soon, bool(jobs or node_keys)
+        # Thousands of nodes would ask at once, for a few captures. These come with their next pulses.
+        large = set(large_jobs(db, set().union(*soon.values()), now).values())
+        return {node_id for node_id, its in soon.items() if its - large}, bool(jobs or node_keys)
 
 
 def _is_shared(accepted: Accepted | None) -> bool:

@@ -1,23 +1,21 @@
 """Keeps each rank's last reading when it ends, since whole pulses expire within minutes."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection
 
-from wavewatch.app.core.schema import Id
+from wavewatch.app.core.database import execute_rows
+from wavewatch.app.core.schema import Row
 from wavewatch.app.jobs.ranks import precedence, state_of
 from wavewatch.app.jobs.tables import ranks
 from wavewatch.app.nodes.stored_pulse import StoredPulse, process_key
 from wavewatch.diagnosis.ended_runs import Gap, LastReading
 from wavewatch.model.pulse import GpuReading, GpuUse
 
-_RANKS = select(ranks.c.id, ranks.c.node_id, ranks.c.process_key).where(
-    ranks.c.id.in_(bindparam("ids", type_=Id, expanding=True))
-)
-_KEEP = update(ranks).where(ranks.c.id == bindparam("rank_id"))
+_KEEP = "WITH v(id, seen) AS ({rows}) UPDATE ranks SET last_seen = v.seen FROM v WHERE ranks.id = v.id"
 
 
 def gap_before(last: StoredPulse, new: StoredPulse, listened_s: float) -> Gap | None:
@@ -30,23 +28,21 @@ def gap_before(last: StoredPulse, new: StoredPulse, listened_s: float) -> Gap | 
 
 
 def keep_last_readings(
-    db: Connection, rank_ids: Collection[int], pulses: Mapping[int, StoredPulse], gap: Gap | None
+    db: Connection, ended: Sequence[Row], pulses: Mapping[int, StoredPulse], gaps: Mapping[int, Gap | None]
 ) -> None:
-    """`pulses` has each node's last one from before those ranks were gone."""
-    ended = db.execute(_RANKS, {"ids": list(rank_ids)}).all()
+    """`pulses` has each node's last one from before those ranks were gone, and `gaps` what followed it."""
     readings = {
         (node_id, key): reading
         for node_id in {row.node_id for row in ended} & pulses.keys()
         for stored in pulses[node_id].by_boot().values()
-        for key, reading in _readings(stored, gap)
+        for key, reading in _readings(stored, gaps[node_id])
     }
     rows = [
-        {"rank_id": rank_id, "last_seen": msgspec.json.encode(readings[node_id, key])}
-        for rank_id, node_id, key in ended
-        if (node_id, key) in readings
+        (row.id, msgspec.json.encode(reading))
+        for row in ended
+        if (reading := readings.get((row.node_id, row.process_key)))
     ]
-    if rows:
-        db.execute(_KEEP, rows)
+    execute_rows(db, _KEEP, ranks, ("id", "last_seen"), rows)
 
 
 def _readings(stored: StoredPulse, gap: Gap | None) -> Iterator[tuple[str, LastReading]]:

@@ -6,32 +6,34 @@ import secrets
 from collections.abc import Mapping, Sequence
 
 import msgspec
-from sqlalchemy import Connection, Double, Executable, bindparam, exists, insert, null, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
+from wavewatch.app.core.database import execute_rows
 from wavewatch.app.core.rows import insert_id
-from wavewatch.app.core.schema import Id, Row, storable, upsert_in
+from wavewatch.app.core.schema import Id, Row, storable
 from wavewatch.app.jobs.tables import jobs, ranks
-from wavewatch.app.nodes.stored_pulse import job_identity, process_key
-from wavewatch.model.messages import PulseMessage
+from wavewatch.app.nodes.stored_pulse import StoredPulse, job_identity, process_key
 from wavewatch.model.processes import Process
 
-_IDS, _AT = bindparam("ids", type_=Id, expanding=True), bindparam("at", type_=Double[float]())
-_LIVE = ranks.c.ended_at.is_(None)
 _LIVE_RANKS = (
-    select(ranks.c.id, ranks.c.job_id, jobs.c.family, ranks.c.process_key)
+    select(ranks.c.id, ranks.c.job_id, ranks.c.node_id, ranks.c.process_key, jobs.c.family)
     .join_from(ranks, jobs)
-    .where(ranks.c.node_id == bindparam("node"), _LIVE)
+    .where(ranks.c.node_id.in_(bindparam("nodes", type_=Id, expanding=True)), ranks.c.ended_at.is_(None))
 )
 _FAMILY = (
     select(jobs).where(jobs.c.family == bindparam("family")).order_by(jobs.c.ended_at.is_not(None), jobs.c.id)
 )
 _ADD_JOB = insert(jobs)
 _CHANGE_JOB = update(jobs).where(jobs.c.id == bindparam("job"))
-_END_RANKS = update(ranks).where(ranks.c.id.in_(_IDS)).values(ended_at=_AT)
+_NEW_RANK = ("job_id", "node_id", "process_key", "rank", "process", "started_at")
+_START_RANKS = (
+    f"INSERT INTO ranks ({', '.join(_NEW_RANK)}) {{rows}} "
+    "ON CONFLICT (job_id, node_id, process_key) DO UPDATE SET ended_at = NULL"
+)
+_END_RANKS = "WITH v(id, at) AS ({rows}) UPDATE ranks SET ended_at = v.at FROM v WHERE ranks.id = v.id"
 _END_JOBS = (
-    update(jobs)
-    .where(jobs.c.id.in_(_IDS), ~exists().where(ranks.c.job_id == jobs.c.id, _LIVE))
-    .values(ended_at=_AT)
+    "WITH v(id, at) AS ({rows}) UPDATE jobs SET ended_at = v.at FROM v WHERE jobs.id = v.id "
+    "AND NOT EXISTS (SELECT 1 FROM ranks WHERE ranks.job_id = v.id AND ranks.ended_at IS NULL)"
 )
 
 
@@ -41,37 +43,51 @@ def family_of(origin: str, identity: str) -> str:
     return hashlib.sha256(f"{origin}/{identity}".encode()).hexdigest()[:32]
 
 
-def update_membership(db: Connection, node_id: int, messages: Sequence[PulseMessage], at: float) -> list[int]:
-    """Gives the ranks that have ended.
+def update_membership(db: Connection, pulses: Mapping[int, StoredPulse]) -> list[Row]:
+    """`pulses` is by node. Gives the ranks that have ended.
 
-    A large job starts on all its nodes at once while pulses wait, so no statement is built here.
+    A large job starts and ends on all its nodes at once while pulses wait, so they share the statements.
     """
     present = {
-        (family_of(m.origin, job_identity(node_id, m.boot, p)), process_key(m.boot, p)): (m.origin, p)
-        for m in messages
-        for p in m.pulse.processes
+        (node_id, *keys): found
+        for node_id, pulse in pulses.items()
+        for keys, found in sorted(_processes(node_id, pulse).items())
     }
-    known = {(row.family, row.process_key): row for row in db.execute(_LIVE_RANKS, {"node": node_id})}
-    if gone := [row for keys, row in known.items() if keys not in present]:
-        end_ranks(db, {row.id: row.job_id for row in gone}, at)
+    rows = db.execute(_LIVE_RANKS, {"nodes": list(pulses)}).all()
+    known = {(row.node_id, row.family, row.process_key): row for row in rows}
+    gone = [row for keys, row in known.items() if keys not in present]
+    end_ranks(db, gone, {node_id: pulse.at for node_id, pulse in pulses.items()})
     job_ids: dict[tuple[str | None, ...], int] = {}
     started = []
-    for family, own_key in sorted(present.keys() - known.keys()):
-        origin, process = present[family, own_key]
-        owner = (family, process.user, process.account, process.namespace, process.slurm_cluster)
-        if owner not in job_ids:
-            job_ids[owner] = _start_job(db, family, origin, process, at)
-        own = {"process_key": own_key, "rank": process.rank, "process": msgspec.json.encode(process)}
-        started.append(own | {"job_id": job_ids[owner], "node_id": node_id, "started_at": at})
-    if started:
-        db.execute(_start_rank(db.dialect.name), started)
-    return [row.id for row in gone]
+    for (node_id, family, key), (origin, process) in present.items():
+        if (node_id, family, key) not in known:
+            at = pulses[node_id].at
+            owner = (family, process.user, process.account, process.namespace, process.slurm_cluster)
+            if owner not in job_ids:
+                job_ids[owner] = _start_job(db, family, origin, process, at)
+            started.append((job_ids[owner], node_id, key, process.rank, msgspec.json.encode(process), at))
+    execute_rows(db, _START_RANKS, ranks, _NEW_RANK, started)
+    return gone
 
 
-def end_ranks(db: Connection, jobs_by_rank: Mapping[int, int], at: float) -> None:
-    """Also ends the jobs that have no other."""
-    db.execute(_END_RANKS, {"ids": list(jobs_by_rank), "at": at})
-    db.execute(_END_JOBS, {"ids": list(set(jobs_by_rank.values())), "at": at})
+def end_ranks(db: Connection, rows: Sequence[Row], at: Mapping[int, float]) -> None:
+    """`at` is by node. Also ends the jobs that have no other rank."""
+    in_order = sorted(rows, key=lambda row: at[row.node_id])
+    execute_rows(db, _END_RANKS, ranks, ("id", "ended_at"), [(row.id, at[row.node_id]) for row in in_order])
+    last = {row.job_id: at[row.node_id] for row in in_order}
+    execute_rows(db, _END_JOBS, jobs, ("id", "ended_at"), list(last.items()))
+
+
+def _processes(node_id: int, pulse: StoredPulse) -> dict[tuple[str, str], tuple[str, Process]]:
+    """By family and process key, each with its origin."""
+    return {
+        (family_of(m.origin, job_identity(node_id, m.boot, p)), storable(process_key(m.boot, p))): (
+            m.origin,
+            p,
+        )
+        for m in (each.message() for each in pulse.by_boot().values())
+        for p in m.pulse.processes
+    }
 
 
 def _start_job(db: Connection, family: str, origin: str, process: Process, at: float) -> int:
@@ -111,9 +127,3 @@ def _may_be_of(job: Row, process: Process) -> bool:
     if not of_pods and (job.user or "").isdecimal() == (process.user or "").isdecimal():
         pairs.append((job.user, process.user))
     return all(not ours or not its or ours == storable(its) for ours, its in pairs)
-
-
-@functools.cache
-def _start_rank(dialect: str) -> Executable:
-    unique = ["job_id", "node_id", "process_key"]
-    return upsert_in(dialect, ranks).on_conflict_do_update(index_elements=unique, set_={"ended_at": null()})

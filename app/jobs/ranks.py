@@ -1,10 +1,10 @@
 """A job's ranks as they are now, from their nodes' latest pulses and their latest captures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, bindparam, or_, select
 
 from wavewatch.app.captures.tables import captures
 from wavewatch.app.core.context import Context
@@ -21,7 +21,7 @@ from wavewatch.model.messages import Consent
 from wavewatch.model.processes import Process
 from wavewatch.model.pulse import GpuReading, GpuUse
 
-_EXIT_MATTERS_S = 3600
+EXIT_MATTERS_S = 3600
 _STATES: dict[str | None, RankState] = {
     "lost": "lost",
     "stalled": "stalled",
@@ -30,6 +30,10 @@ _STATES: dict[str | None, RankState] = {
     "idle": "idle",
 }
 _WORST_FIRST = ("lost", "stalled", "working", "unknown", "idle")
+_ITS_NODES = (
+    select(ranks.c.node_id).where(ranks.c.job_id == bindparam("job"), ranks.c.ended_at.is_(None)).distinct()
+)
+PulseOf = Callable[[int], StoredPulse | None]  # a node's latest
 
 
 class JobRecord(NamedTuple):
@@ -58,9 +62,19 @@ def job_record(row: Row) -> JobRecord:
     return JobRecord(*(row._mapping[name] for name in JobRecord._fields))
 
 
-def members_of(context: Context, db: Connection, job: JobRecord) -> list[Member]:
-    latest, now = latest_pulses(context), context.now()
-    recent = or_(ranks.c.ended_at.is_(None), ranks.c.ended_at >= now - _EXIT_MATTERS_S)
+def pulses_of_job(context: Context, job_id: int) -> dict[int, StoredPulse]:
+    """By node, of those on which it runs."""
+    with context.database.read() as db:
+        node_ids = db.scalars(_ITS_NODES, {"job": job_id}).all()
+    latest = latest_pulses(context)
+    return {node_id: pulse for node_id in node_ids if (pulse := latest.get(node_id))}
+
+
+def members_of(
+    context: Context, db: Connection, job: JobRecord, pulse_of: PulseOf | None = None
+) -> list[Member]:
+    pulse_of, now = pulse_of or latest_pulses(context).get, context.now()
+    recent = or_(ranks.c.ended_at.is_(None), ranks.c.ended_at >= now - EXIT_MATTERS_S)
     query = select(ranks, nodes.c.name, nodes.c.consent, nodes.c.labels).join_from(ranks, nodes)
     query = query.where(ranks.c.job_id == job.id, recent).order_by(ranks.c.rank.nulls_last(), ranks.c.id)
     rows = db.execute(query).all()
@@ -74,7 +88,7 @@ def members_of(context: Context, db: Connection, job: JobRecord) -> list[Member]
     }
     captured = _latest_captures(context, db, job)
     pairs = [
-        _rank(context, row, latest.get(row.node_id), cards, captured.get((row.node_id, row.process_key)))
+        _rank(context, row, pulse_of(row.node_id), cards, captured.get((row.node_id, row.process_key)))
         for row in rows
     ]
     found = [rank for rank, _ in pairs]

@@ -22,27 +22,23 @@ LONGEST_WAIT_S = 600
 _AGAIN_AFTER_S = 600  # a node refuses to capture one process more often
 
 
-def request_automatically(
-    context: Context,
-    db: Connection,
-    incident_id: int,
-    job_id: int,
-    members: Sequence[Member],
-    counts: Comparison,
-) -> None:
+def choose_captures(
+    context: Context, incident_id: int | None, members: Sequence[Member], counts: Comparison
+) -> tuple[Member, ...]:
     """Each process once in a hang, and only where the node would agree."""
     allowed = {index for index, member in enumerate(members) if _may_capture_automatically(member)}
     if not allowed:
-        return
+        return ()
     c, ranks = captures.c, [member.rank for member in members]
     within_s = max(_AGAIN_AFTER_S, *(rank.still_s + rank.age_s for rank in ranks))
-    rows = db.execute(select(c.node_id, c.process_key, c.requested_at).where(c.incident_id == incident_id))
+    query = select(c.node_id, c.process_key, c.requested_at).where(c.incident_id == incident_id)
+    with context.database.read() as db:
+        rows = db.execute(query).all() if incident_id else ()
     earlier = {
         (row.node_id, row.process_key) for row in rows if context.now.age(row.requested_at) <= within_s
     }
     asked = {index for index, member in enumerate(members) if (member.node_id, member.process_key) in earlier}
-    for index in ranks_to_capture(ranks, allowed, asked, counts):
-        request_capture(context, db, members[index], job_id, incident_id, None)
+    return tuple(members[index] for index in ranks_to_capture(ranks, allowed, asked, counts))
 
 
 def withdraw_automatic(db: Connection, incident_id: int, now: float, why: str) -> None:

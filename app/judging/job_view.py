@@ -11,7 +11,7 @@ from wavewatch.app.captures.host import latest_counts
 from wavewatch.app.captures.probes import latest_probes, probed_counts
 from wavewatch.app.core.context import Context
 from wavewatch.app.incidents.tables import incidents
-from wavewatch.app.jobs.ranks import JobRecord, Member, members_of
+from wavewatch.app.jobs.ranks import JobRecord, Member, PulseOf, members_of
 from wavewatch.app.jobs.tables import ranks as rank_rows
 from wavewatch.app.judging.node_faults import node_faults
 from wavewatch.app.nodes.service import labels_of
@@ -37,8 +37,10 @@ class GatheredJob(NamedTuple):
     target: MatchTarget
 
 
-def gather(context: Context, db: Connection, job: JobRecord, rules: RuleSet) -> GatheredJob:
-    now, members = context.now(), members_of(context, db, job)
+def gather(
+    context: Context, db: Connection, job: JobRecord, rules: RuleSet, pulse_of: PulseOf
+) -> GatheredJob:
+    now, members = context.now(), members_of(context, db, job, pulse_of)
     target = MatchTarget(
         nodes={node: labels_of(labels) for node, labels in {(m.rank.node, m.labels) for m in members}},
         job=job.name,
@@ -65,10 +67,11 @@ def gather(context: Context, db: Connection, job: JobRecord, rules: RuleSet) -> 
         counts=compare(ranks, host),
         probes=probes,
         faults=faults,
-        node_faults=node_faults(context, db, job.id, members),
+        node_faults=node_faults(context, db, job.id, members, pulse_of),
         history=_history(db, job, now),
     )
-    return GatheredJob(view, [m._replace(rank=rank) for m, rank in zip(members, ranks, strict=True)], target)
+    members = [m if m.rank is rank else m._replace(rank=rank) for m, rank in zip(members, ranks, strict=True)]
+    return GatheredJob(view, members, target)
 
 
 def _probes(

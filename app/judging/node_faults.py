@@ -8,9 +8,8 @@ from sqlalchemy import ColumnElement, Connection, select
 from wavewatch.app.core.context import Context
 from wavewatch.app.incidents.records import IncidentRecord, find_incidents
 from wavewatch.app.incidents.tables import incidents
-from wavewatch.app.jobs.ranks import Member
+from wavewatch.app.jobs.ranks import Member, PulseOf
 from wavewatch.app.jobs.tables import ranks
-from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.app.nodes.tables import nodes
 from wavewatch.diagnosis.detection import Level
 from wavewatch.diagnosis.host_faults import faults_before_stall
@@ -25,17 +24,17 @@ _MOST = 64
 
 
 def node_faults(
-    context: Context, db: Connection, job_id: int, members: Sequence[Member]
+    context: Context, db: Connection, job_id: int, members: Sequence[Member], pulse_of: PulseOf
 ) -> tuple[NodeFault, ...]:
     still = [each.rank for each in members if each.rank.state in ("stalled", "idle")]
     stalled = [each for each in still if each.state == "stalled"] or still
     if not stalled:
         return ()
-    now, latest = context.now(), latest_pulses(context)
+    now = context.now()
     since = now - max(each.still_s + each.age_s for each in stalled)
     found = list(_of_gpus(db, job_id, members, since))
     for node_id, name in {each.node_id: each.rank.node for each in members}.items():
-        stored = latest.get(node_id)
+        stored = pulse_of(node_id)
         if stored and stored.needs_check and len(found) < _MOST and not stored.is_stale(now):
             found += faults_before_stall(name, stored.message().pulse, stored.at - since)
     return tuple(found)

@@ -19,7 +19,7 @@ from wavewatch.app.incidents.records import Alerting, IncidentRecord
 from wavewatch.app.incidents.schemas import Incident, incident_fields
 from wavewatch.app.incidents.tables import affected_jobs, incidents
 from wavewatch.app.incidents.timeline import log
-from wavewatch.app.judging.reports import Report
+from wavewatch.app.judging.reports import Report, pack
 from wavewatch.app.judging.triggers import ALERT
 from wavewatch.app.work.queue import schedule
 from wavewatch.diagnosis.detection import Level
@@ -211,8 +211,9 @@ class Reconciler:
 
 
 def _packed(report: Report) -> dict[str, object]:
-    parts = {"ranks": report.ranks} | ({"stacks": report.finding.stacks} if report.finding.stacks else {})
-    return {name: zstandard.compress(msgspec.json.encode(value), 1) for name, value in parts.items()}
+    return {"ranks": report.ranks} | (
+        {"stacks": pack(report.finding.stacks)} if report.finding.stacks else {}
+    )
 
 
 def _stored(values: dict[str, object]) -> dict[str, object]:

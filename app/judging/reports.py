@@ -4,18 +4,23 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
+import zstandard
 
 from wavewatch.app.core.schema import storable
 from wavewatch.app.incidents.records import Alerting, IncidentRecord
 from wavewatch.app.incidents.schemas import SuspectRank
 from wavewatch.app.rules.rule_set import MatchTarget, RuleSet
-from wavewatch.diagnosis.action_guards import on_hang
 from wavewatch.diagnosis.detection import Finding
 from wavewatch.diagnosis.views import Previous
+from wavewatch.model.actions import OnHang
 from wavewatch.model.common import Origin
 from wavewatch.model.jobs import Rank
 
 _MOST_TRAITS = 12
+
+
+def pack(value: object) -> bytes:
+    return zstandard.compress(msgspec.json.encode(value), 1)
 
 
 class JobFacts(NamedTuple):
@@ -38,9 +43,10 @@ class Report(NamedTuple):
     node: str | None = None
     gpu: str | None = None
     suspect: SuspectRank | None = None
-    ranks: tuple[Rank, ...] = ()
+    ranks: bytes = pack(())  # before the lock is taken, since a job can have thousands
     gpu_model: str | None = None
     affected: tuple[int, ...] = ()  # the ids of jobs, in order
+    on_hang: OnHang | None = None
 
     def columns(self, now: float, lasted_s: float, suffix: str) -> dict[str, object]:
         finding, nodes = self.finding, self.target.nodes
@@ -64,7 +70,7 @@ class Report(NamedTuple):
             suffix=suffix,
             affected=self.affected,
             certain=finding.certain,
-            on_hang=on_hang(self.ranks, effects.on_hang) if finding.kind == "job" else None,
+            on_hang=self.on_hang,
             restart_after_s=effects.restart_after_s,
         )
         values: dict[str, object] = {

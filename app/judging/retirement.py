@@ -34,11 +34,11 @@ def retire(context: Context, db: Connection, actor: str, node_id: int) -> None:
         name = db.execute(select(c.name).where(c.id == node_id)).scalar_one()
         audit.note(db, now, actor, "node.retired", name)
     db.execute(update(gpus).where(gpus.c.node_id == node_id).values(present=False, expected=False))
-    running = select(ranks.c.id, ranks.c.job_id).where(ranks.c.node_id == node_id, ranks.c.ended_at.is_(None))
-    ended = {row.id: row.job_id for row in db.execute(running)}
-    end_ranks(db, ended, now)
+    running = select(ranks).where(ranks.c.node_id == node_id, ranks.c.ended_at.is_(None))
+    ended = db.execute(running).all()
+    end_ranks(db, ended, {node_id: now})
     if ended and (last := latest_pulses(context).get(node_id)):
-        keep_last_readings(db, ended, {node_id: last}, "silent")
+        keep_last_readings(db, ended, {node_id: last}, {node_id: "silent"})
     for incident in tracked(db, scope_of(node_id)):
         reconciler.not_found(incident, Ending("retired"))
 

@@ -14,17 +14,22 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotFound
 from wavewatch.app.incidents import timeline
 from wavewatch.app.incidents.records import IncidentRecord, tracked
-from wavewatch.app.jobs.ranks import Member, job_record
+from wavewatch.app.jobs.ranks import JobRecord, Member, PulseOf, job_record, pulses_of_job
+from wavewatch.app.jobs.sizes import large_jobs
 from wavewatch.app.jobs.tables import job_times, jobs, ranks
 from wavewatch.app.jobs.times import unpack_state
+from wavewatch.app.judging.child_process import ChildProcess
 from wavewatch.app.judging.clock_steps import follow_clock
+from wavewatch.app.judging.job_reports import job_report
 from wavewatch.app.judging.job_view import gather
-from wavewatch.app.judging.jobs import job_report
 from wavewatch.app.judging.node_faults import link_faults
+from wavewatch.app.judging.pacing import LONGEST_GAP_S
 from wavewatch.app.judging.reconciler import Reconciler
+from wavewatch.app.judging.reports import Report
 from wavewatch.app.nodes.history.service import gpu_history
+from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.app.nodes.tables import nodes
-from wavewatch.app.rules.rule_set import load_rules
+from wavewatch.app.rules.rule_set import RuleSet, load_rules
 from wavewatch.diagnosis.detection import check_job
 from wavewatch.diagnosis.endings import Ending
 from wavewatch.diagnosis.pace import Track
@@ -35,6 +40,7 @@ _AGAIN_S, _SETTLED_AGAIN_S, _SETTLED_AFTER_S = 10, 60, 240
 # Stacks are sampled before the incident opens, once more soon after, and then seldom.
 _SAMPLED_AFTER_S, _SAMPLED_AGAIN_S, _THEN_EVERY_S = 80, 70, 600
 _BEFORE_S, _EDGE_S, _NOW_S = 300, 40, 60
+_Sampled = dict[int, tuple[int, int | None]]  # by node: the pid and start of one of its ranks
 
 
 def judge(context: Context, key: str) -> float | None:
@@ -52,23 +58,49 @@ def judge(context: Context, key: str) -> float | None:
     since_s = None if row.sampled_at is None else context.now.age(row.sampled_at)
     every_s = _SAMPLED_AGAIN_S if track.low_s < _SETTLED_AFTER_S else _THEN_EVERY_S
     sample = track.low_s >= _SAMPLED_AFTER_S and (since_s is None or since_s >= every_s)
+    with context.database.read() as db:
+        rules, large = load_rules(db, now, context.settings.timings), large_jobs(db, [job.family], now)
     if track.slow or sample:
-        with context.database.read() as db:
-            rules = load_rules(db, now, context.settings.timings)
-            gathered = gather(context, db, job_record(job), rules)
-            slow = _slow_view(context, db, job.id, gathered.members, track, known)
-        # The sweep knows no rules, which can make a job a service or ignore it.
-        batch = all(rank.process.profile == "batch" for rank in gathered.view.ranks)
-        batch = batch and not rules.meant_to_wait(gathered.target)
-        found = [each for each in check_job(replace(gathered.view, slow=slow)) if each.verdict == "slow"]
+        arguments = job_record(job), rules, track, known, sample
+        if job.id in large:
+            pulse_of = pulses_of_job(context, job.id).get
+            report, sampled = context.instance(ChildProcess).call(_assess, pulse_of, *arguments)
+        else:
+            report, sampled = _assess(context, latest_pulses(context).get, *arguments)
         with timeline.writing(context) as db:
-            if sample and batch and not (found and found[0].cause.domain in ("node", "network")):
-                _ask_for_samples(db, job.id, gathered.members, now)
+            if sampled is not None:
+                _ask_for_samples(db, job.id, sampled, now)
                 db.execute(update(job_times).where(c.id == row.id).values(sampled_at=now))
-            if found and batch:
-                report = job_report(job_record(job), scope, gathered, rules, found[0])
+            if report:
                 Reconciler(context, db).found(_incident(db, scope), report)
-    return now + (_AGAIN_S if track.low_s < _SETTLED_AFTER_S else _SETTLED_AGAIN_S)
+    if track.low_s >= _SETTLED_AFTER_S:
+        return now + _SETTLED_AGAIN_S
+    return now + (LONGEST_GAP_S if job.id in large else _AGAIN_S)
+
+
+def _assess(
+    context: Context,
+    pulse_of: PulseOf,
+    job: JobRecord,
+    rules: RuleSet,
+    track: Track,
+    known: IncidentRecord | None,
+    sample: bool,
+) -> tuple[Report | None, _Sampled | None]:
+    with context.database.read() as db:
+        gathered = gather(context, db, job, rules, pulse_of)
+        slow = _slow_view(context, db, job.id, gathered.members, track, known)
+    # The sweep knows no rules, which can make a job a service or ignore it.
+    if any(rank.process.profile != "batch" for rank in gathered.view.ranks) or rules.meant_to_wait(
+        gathered.target
+    ):
+        return None, None
+    found = [each for each in check_job(replace(gathered.view, slow=slow)) if each.verdict == "slow"]
+    report = job_report(job, f"slow:{job.id}", gathered, rules, found[0]) if found else None
+    if not sample or (found and found[0].cause.domain in ("node", "network")):
+        return report, None
+    willing = ((m.node_id, m.rank.process) for m in gathered.members if m.reading)
+    return report, {node_id: (p.pid, p.start_ticks) for node_id, p in willing if not p.refusal}
 
 
 def _incident(db: Connection, scope: str) -> IncidentRecord | None:
@@ -123,22 +155,17 @@ def _slow_view(
     )
 
 
-def _ask_for_samples(db: Connection, job_id: int, members: list[Member], now: float) -> None:
+def _ask_for_samples(db: Connection, job_id: int, asked: _Sampled, now: float) -> None:
     """Only where the node would agree. An older agent would take this for an operator's request."""
     its_nodes = select(ranks.c.node_id).where(ranks.c.job_id == job_id)
     willing = set(
         db.scalars(select(nodes.c.id).where(nodes.c.id.in_(its_nodes), nodes.c.probe_consent == "auto"))
     )
-    asked = {
-        each.node_id: each.rank.process
-        for each in members
-        if each.reading and each.node_id in willing and not each.rank.process.refusal
-    }
     same: dict[str, object] = {"job_id": job_id, "requested_at": now, "sample": True}
     requests = [
-        same
-        | {"key": secrets.token_hex(12), "node_id": key, "pid": each.pid, "start_ticks": each.start_ticks}
-        for key, each in asked.items()
+        same | {"key": secrets.token_hex(12), "node_id": key, "pid": pid, "start_ticks": start_ticks}
+        for key, (pid, start_ticks) in asked.items()
+        if key in willing
     ]
     if requests:
         db.execute(insert(probe_requests), requests)

@@ -43,6 +43,7 @@ class Runner:
             self._threads.append(self._notifier)
 
     def start(self) -> None:
+        self._context.takes_pulses = True
         schedule_standing_tasks(self._context)
         self._lanes.start()
         for thread in self._threads:

@@ -96,15 +96,41 @@ def _running(command: list[Any], folder: Path, stop: int = 15, **options: Any) -
             process.kill()
 
 
+def _without_settings() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("WAVEWATCH_")}
+
+
 @contextmanager
 def wavewatch(folder: Path, database_url: str | None, *options: str) -> Iterator[Program]:
     port = _free_port()
     command = [sys.executable, "-m", "wavewatch", "server", "--data", folder, "--port", port, *options]
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("WAVEWATCH_")}
     with _running(
-        command + (["--database-url", database_url] if database_url else []), folder, env=plain
+        command + (["--database-url", database_url] if database_url else []), folder, env=_without_settings()
     ) as pid:
         yield Program(pid, port, "/healthz")
+
+
+@contextmanager
+def worker(folder: Path, database_url: str, *options: str) -> Iterator[Program]:
+    """It shares the server's folder, and with that its secret key."""
+    command = [sys.executable, "-m", "wavewatch", "worker", "--data", folder, "--database-url", database_url]
+    with _running([*command, *options], folder, env=_without_settings()) as pid:
+        _wait_for("Waiting for work", folder)
+        yield Program(pid, 0)
+
+
+@contextmanager
+def redis(folder: Path) -> Iterator[Program]:
+    folder.mkdir()
+    port = _free_port()
+    with _running([find("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""], folder) as pid:
+        _wait_for("Ready to accept connections", folder)
+        yield Program(pid, port)
+
+
+def _wait_for(text: str, folder: Path) -> None:
+    if not any(text in (folder / "log").read_text() or time.sleep(0.1) for _ in range(1200)):
+        raise RuntimeError(f"the log never says {text!r}")
 
 
 @contextmanager

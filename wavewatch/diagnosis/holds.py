@@ -8,7 +8,7 @@ from wavewatch.diagnosis.wording import duration
 from wavewatch.model.jobs import JobJudgement, Rank
 
 _HEAVY_IO_BYTES_PER_S = 5e6
-_AFTER_IO_S = 60  # a checkpoint is written in bursts, and the job needs a moment to start again
+AFTER_IO_S = 60  # a checkpoint is written in bursts, and the job needs a moment to start again
 _AS_LONG = 1.2  # no two pauses of one job are quite equal
 _BEFORE_ABORT_S = 60  # time to look at the hang while it is still there
 SERVICE = "a service's ranks wait between requests"
@@ -41,7 +41,7 @@ def reason_to_hold(view: JobView, judged: JobJudgement, urgency: str) -> str | N
     if urgency == "resting" or (may_wait and any(rank.process.profile == "service" for rank in ranks)):
         return SERVICE
     io_ago_s = view.previous.progress_ago_s if view.previous else None
-    saving = has_heavy_io(ranks) or (io_ago_s is not None and io_ago_s < _AFTER_IO_S)
+    saving = has_heavy_io(ranks) or (io_ago_s is not None and io_ago_s < AFTER_IO_S)
     if saving and judged.still_s < view.timings.checkpoint_hold_s:
         return CHECKPOINT
     # Only a pause of the same kind counts. A stall that outlasted the abort shows a longer timeout.

@@ -9,7 +9,7 @@ from wavewatch.diagnosis.views import JobView
 from wavewatch.diagnosis.wording import capitalised, count, duration
 from wavewatch.model.jobs import JobJudgement
 
-_STARTING_S = 120
+STARTING_S = 120
 
 
 def with_probes(view: JobView, judged: JobJudgement | None) -> tuple[JobJudgement | None, Explanation | None]:
@@ -55,7 +55,7 @@ def _from_probes(view: JobView, found: Explanation) -> JobJudgement | None:
     if not stalls and not (live and all(rank.state == "idle" for rank in live)):
         return None
     still_s = max(stalls) if stalls else min(rank.still_s for rank in live)
-    after_s = {"certain": 0, "blocked": view.timings.suspect_after_s, "starting": _STARTING_S}.get(
+    after_s = {"certain": 0, "blocked": view.timings.suspect_after_s, "starting": STARTING_S}.get(
         found.urgency
     )
     if after_s is None or still_s < after_s:

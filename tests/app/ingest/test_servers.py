@@ -83,9 +83,9 @@ def test_a_job_ends_when_two_servers_each_end_one_rank_at_once(server, second, m
         intake.update_membership,
     )
 
-    def update_and_linger(db, node_id, *rest):
-        ended = update(db, node_id, *rest)
-        if node_id == nodes[0].id:
+    def update_and_linger(db, pulses):
+        ended = update(db, pulses)
+        if nodes[0].id in pulses:
             other.start()
             waits = text("SELECT count(*) FROM pg_locks WHERE NOT granted")
             eventually(lambda: not other.is_alive() or db.scalar(waits))

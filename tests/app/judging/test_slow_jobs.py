@@ -11,7 +11,7 @@ from wavewatch.agents.backends.simulated import kernels
 from wavewatch.agents.backends.simulated.fleets import build
 from wavewatch.agents.backends.simulated.scenarios import SCENARIOS, hot_gpu, slowed
 from wavewatch.agents.backends.simulated.world import WORKING, HardwareFault, RankState
-from wavewatch.app.judging import jobs, slow_jobs
+from wavewatch.app.judging import job_assessment, slow_jobs
 
 pytestmark = pytest.mark.synthetic
 LEARNS_S = 200
@@ -112,7 +112,7 @@ def test_a_look_alike_names_nobody(plain, slowing, name, causes):
 
 
 def test_a_healthy_job_is_never_judged(plain, slowing, monkeypatch):
-    for module in (jobs, slow_jobs):
+    for module in (job_assessment, slow_jobs):
         monkeypatch.setattr(module, "gather", None)
     slowing(plain, TUNED["uneven pipeline"]).run(100)
     assert plain.get("jobs/1")["pace"]["percent"] == pytest.approx(100, abs=5)
