@@ -1,19 +1,16 @@
 """Keeps each rank's last reading when it ends, since whole pulses expire within minutes."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import msgspec
 from sqlalchemy import Connection
 
 from wavewatch.app.core.database import execute_rows
 from wavewatch.app.core.schema import Row
-from wavewatch.app.jobs.ranks import precedence, state_of
+from wavewatch.app.jobs.running_ranks import precedence, running_processes, state_of
 from wavewatch.app.jobs.tables import ranks
-from wavewatch.app.nodes.stored_pulse import StoredPulse, process_key
+from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.diagnosis.ended_runs import Gap, LastReading
-from wavewatch.model.pulse import GpuReading, GpuUse
 
 _KEEP = "WITH v(id, seen) AS ({rows}) UPDATE ranks SET last_seen = v.seen FROM v WHERE ranks.id = v.id"
 
@@ -34,8 +31,7 @@ def keep_last_readings(
     readings = {
         (node_id, key): reading
         for node_id in {row.node_id for row in ended} & pulses.keys()
-        for stored in pulses[node_id].by_boot().values()
-        for key, reading in _readings(stored, gaps[node_id])
+        for key, reading in _readings(pulses[node_id], gaps[node_id])
     }
     rows = [
         (row.id, msgspec.json.encode(reading))
@@ -45,15 +41,14 @@ def keep_last_readings(
     execute_rows(db, _KEEP, ranks, ("id", "last_seen"), rows)
 
 
-def _readings(stored: StoredPulse, gap: Gap | None) -> Iterator[tuple[str, LastReading]]:
-    message = stored.message()
-    by_pid: dict[int, list[tuple[GpuReading, GpuUse]]] = defaultdict(list)
-    for gpu in message.pulse.gpus:
-        for use in gpu.uses:
-            by_pid[use.pid].append((gpu, use))
-    for process in message.pulse.processes:
-        reading = LastReading(at=stored.at, state="unknown", gap=gap)
-        if uses := sorted(by_pid[process.pid], key=precedence):
+def _readings(latest: StoredPulse, gap: Gap | None) -> Iterator[tuple[str, LastReading]]:
+    for key, seen in running_processes(latest).items():
+        if uses := sorted(seen.uses, key=precedence):
             use, gpus = uses[0][1], tuple(dict.fromkeys(gpu.pci_address for gpu, _ in uses))
-            reading = replace(reading, state=state_of(use), still_s=use.stalled_s or use.idle_s, gpus=gpus)
-        yield process_key(message.boot, process), reading
+            still_s = use.stalled_s or use.idle_s
+            yield (
+                key,
+                LastReading(at=seen.stored.at, state=state_of(use), still_s=still_s, gpus=gpus, gap=gap),
+            )
+        else:
+            yield key, LastReading(at=seen.stored.at, state="unknown", gap=gap)

@@ -17,7 +17,7 @@ from wavewatch.app.rules.rule_set import RuleSet
 from wavewatch.app.work.tables import work
 
 LOOK_AGAIN_S = 3
-LONGEST_GAP_S = 30  # keeps the incident's duration current, and covers what the inputs leave out
+LONGEST_GAP_S = 40  # keeps the incident's duration current, and covers what the inputs leave out
 _AT_REST_S, _ONE_ROUND_S = 1, 12  # its nodes send their pulses and probes within one interval
 _EVENTS_MATTER_S = 600
 # Each probe and each capture asks for the task again, which its row counts.

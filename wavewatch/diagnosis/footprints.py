@@ -13,12 +13,16 @@ _SMALLEST_GROUP = 3
 def groups(ranks: Sequence[Rank]) -> list[list[int]]:
     """The indices of the ranks with a footprint, in groups that are alike. The largest comes first."""
     found: list[list[int]] = []
+    placed: dict[object, list[int]] = {}  # thousands of ranks have the very same footprint
     for index, rank in enumerate(ranks):
         if rank.load:
-            group = next((each for each in found if _difference(ranks[each[0]], rank) <= _ALIKE), None)
+            group = placed.get(key := (rank.gpu_model, rank.load)) or next(
+                (each for each in found if _difference(ranks[each[0]], rank) <= _ALIKE), None
+            )
             if group is None:
                 found.append(group := [])
             group.append(index)
+            placed[key] = group
     return sorted(found, key=len, reverse=True)
 
 

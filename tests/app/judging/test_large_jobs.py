@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from sqlalchemy import event
@@ -63,17 +64,20 @@ def test_a_hang_that_does_not_change_is_judged_seldom_and_alerts_on_time(plain, 
     assert pages(receiver) == []
     wait(plain, nodes, 8)
     assert len(pages(receiver)) == 1
-    assert len(judgings) <= 14  # a small job's hang takes 135
+    assert len(judgings) <= 12  # a small job's hang takes over 60
 
 
 def test_a_round_of_probes_is_judged_once_and_a_second_after_its_last(plain, judgings):
-    nodes = hung(plain, (1, 1, 1, 1))
+    nodes = spread(plain, (1, 1, 1, 1))
+    set_all(nodes[:3], "stalled")
+    set_all(nodes[3:], "idle")
+    wait(plain, nodes, 32)
     judgings.clear()
     for node, state in zip(nodes, [hosts.WAITING] * 3 + [hosts.LOCKED], strict=True):
         plain.now += 0.5
         probe(node, [state])
     wait(plain, nodes, 1, step_s=1)
-    assert (judgings, the(plain)["cause"]["function"] is not None) == ([plain.now], True)
+    assert (judgings, named(the(plain))) == ([plain.now], ("lock", [3]))
 
 
 def test_probes_that_never_stop_do_not_put_judging_off(plain, judgings):
@@ -169,7 +173,7 @@ def die_in_a_child(context, parent):
 
 
 def is_alive(pid):
-    return os.path.exists(f"/proc/{pid}")
+    return Path(f"/proc/{pid}").exists()
 
 
 def test_a_server_judges_in_a_child_and_gets_the_same_cause(server, judgings, monkeypatch):
