@@ -3,15 +3,19 @@
 import contextlib
 import http.client
 import threading
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
 
+from wavewatch.formats import packed_pulse
+from wavewatch.formats.errors import FormatError
 from wavewatch.model.messages import Credential, Enrolment, Reply
 from wavewatch.private_files import write_private
 
 _TIMEOUT_S = 8
+_JSON_FOR_S = 3600
 _LARGEST_REPLY = 2**20
 
 
@@ -88,13 +92,27 @@ class Uplink:
         saved = _read(credential_file)
         self._credential = saved.removeprefix(self._owner) if saved.startswith(self._owner) else None
         self._saved, self._enrolling = self._credential, threading.Lock()
+        self._json_until = 0.0
 
     def push(self, kind: str, body: bytes | None) -> Reply:
-        credential = self._credential or self._replace(None)
+        """`body` is JSON. A pulse is sent packed, unless the server is of a release that refuses that."""
+        if kind != "pulse" or body is None or time.monotonic() < self._json_until:
+            return self._push(kind, body)
         try:
-            answer = self._connection.call(f"/api/v1/agent/{kind}", credential, body)
+            return self._push(kind, packed_pulse.pack(body), packed_pulse.MEDIA_TYPE)
+        except FormatError:  # from another release's spool
+            return self._push(kind, body)
+        except Rejected:
+            reply = self._push(kind, body)
+            self._json_until = time.monotonic() + _JSON_FOR_S
+            return reply
+
+    def _push(self, kind: str, body: bytes | None, media: str = "application/json") -> Reply:
+        path, credential = f"/api/v1/agent/{kind}", self._credential or self._replace(None)
+        try:
+            answer = self._connection.call(path, credential, body, media)
         except Unauthorised:
-            answer = self._connection.call(f"/api/v1/agent/{kind}", self._replace(credential), body)
+            answer = self._connection.call(path, self._replace(credential), body, media)
         self._save()
         try:
             return msgspec.json.decode(answer, type=Reply)

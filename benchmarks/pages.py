@@ -32,7 +32,7 @@ from wavewatch.app.ingest.uploads.schemas import Labels
 from wavewatch.app.ingest.uploads.service import take_findings
 from wavewatch.app.jobs.tables import jobs, ranks
 from wavewatch.app.nodes.pulse_cache import PulseCache
-from wavewatch.app.nodes.stored_pulse import summarise
+from wavewatch.app.nodes.summaries import summarise
 from wavewatch.app.nodes.tables import gpus, nodes
 from wavewatch.app.server.serving import listen, make_server
 from wavewatch.app.server.web import build_app

@@ -9,6 +9,7 @@ from wavewatch.agents.hardware import Hardware
 from wavewatch.agents.node import Node
 from wavewatch.agents.sender import encoded
 from wavewatch.app.access.tables import tokens
+from wavewatch.formats import packed_pulse
 from wavewatch.formats.packing import pack
 from wavewatch.model.messages import (
     CaptureMessage,
@@ -102,10 +103,11 @@ class ScriptedNode:
         return {"id": f"m{time.monotonic_ns()}", "at": at, "boot": self.boot, "origin": self.origin}
 
     def push(self, kind, message):
-        response = self.server.call("POST", f"agent/{kind}", self.token, content=encoded(kind, message))
+        body = packed_pulse.pack(encoded(kind, message)) if kind == "pulse" else encoded(kind, message)
+        response = self.server.call("POST", f"agent/{kind}", self.token, content=body)
         if response.status_code == 401:  # as the agent does
             self.enrol()
-            response = self.server.call("POST", f"agent/{kind}", self.token, content=encoded(kind, message))
+            response = self.server.call("POST", f"agent/{kind}", self.token, content=body)
         assert response.status_code == 200, response.text
         return json.loads(response.content)
 

@@ -12,14 +12,13 @@ MOST_EVENTS = 1000
 MOST_PROBED = 128
 
 
-def check_pulse(body: bytes, message: PulseMessage) -> None:
-    _check_texts(body)
+def check_pulse(message: PulseMessage) -> None:
     _check_count(message.pulse.gpus, MOST_UNITS, "cards and partitions")
     _check_count(message.pulse.processes, MOST_PROCESSES, "processes")
 
 
 def check_inventory(body: bytes, message: InventoryMessage) -> None:
-    _check_texts(body)
+    check_texts(body)
     units = [unit for gpu in message.inventory.gpus for unit in (gpu, *gpu.partitions)]
     _check_count(units, MOST_UNITS, "cards and partitions")
     _check_count(message.labels, MOST_LABELS, "labels")
@@ -28,17 +27,17 @@ def check_inventory(body: bytes, message: InventoryMessage) -> None:
 
 
 def check_events(body: bytes, message: EventsMessage) -> None:
-    _check_texts(body)
+    check_texts(body)
     _check_count(message.events, MOST_EVENTS, "events")
 
 
 def check_probe(body: bytes, message: ProbeMessage) -> None:
-    _check_texts(body)
+    check_texts(body)
     _check_count(message.probe.ranks, MOST_PROBED, "ranks")
     _check_count(message.probe.profiles, MOST_PROBED, "profiles")
 
 
-def _check_texts(body: bytes) -> None:
+def check_texts(body: bytes) -> None:
     if has_long_text(body):
         raise Invalid(f"the message has a text of more than {LONGEST_TEXT:,} bytes")
 

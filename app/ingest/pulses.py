@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
-import zstandard
 from sqlalchemy import Connection, bindparam, exists, insert, select
 
 from wavewatch.app.captures.probes import waiting_probes
@@ -17,18 +16,18 @@ from wavewatch.app.core.rows import insert_id
 from wavewatch.app.incidents.action_log import waiting_actions
 from wavewatch.app.incidents.action_tables import actions
 from wavewatch.app.ingest import continuity, machines
-from wavewatch.app.ingest.decoding import decode_pulse
-from wavewatch.app.ingest.limits import check_pulse
+from wavewatch.app.ingest.pulse_reader import Accepted, PulseReader
 from wavewatch.app.jobs.last_readings import gap_before, keep_last_readings
 from wavewatch.app.jobs.membership import update_membership
 from wavewatch.app.judging.triggers import JUDGE_JOB, JUDGE_NODE, jobs_to_judge
 from wavewatch.app.nodes.batches import pack_batch
-from wavewatch.app.nodes.history.samples import SampleRow, sample_row, store_samples
+from wavewatch.app.nodes.history.samples import store_samples
 from wavewatch.app.nodes.pulse_cache import PulseCache
-from wavewatch.app.nodes.stored_pulse import StoredPulse, summarise, unpack_pulse
+from wavewatch.app.nodes.stored_pulse import StoredPulse, unpack_pulse
+from wavewatch.app.nodes.summaries import summarise
 from wavewatch.app.nodes.tables import nodes, pulse_batches
 from wavewatch.app.work.queue import ensure
-from wavewatch.model.messages import PulseMessage, Reply
+from wavewatch.model.messages import Reply
 
 _JUDGING_TAKES_S = 1.0
 _RECHECK_EVERY_S = 1800  # fixes a membership that two servers changed in the wrong order
@@ -48,30 +47,17 @@ class Push(NamedTuple):
     digest: str = ""  # of its credential
 
 
-class Accepted(NamedTuple):
-    """All that a commit needs of a pulse, at a tenth of the message's size."""
-
-    node_id: int
-    age_s: float
-    pulse: StoredPulse
-    sample: SampleRow
-
-
 class Intake:
     def __init__(self, context: Context) -> None:
         self._context, self._cache = context, context.instance(PulseCache)
-        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._reader = PulseReader(context.now)
 
     def store(self, pushes: Sequence[Push]) -> list[Reply]:
         return self.commit([self.accept(push) for push in pushes])
 
     def accept(self, push: Push) -> Accepted:
         """Raises Invalid."""
-        check_pulse(push.body, message := decode_pulse(push.body))
-        age_s = min(max(message.age_s, 0), push.received_at)
-        at = self._context.now.corrected(push.received_at) - age_s
-        pulse = self._summarise(push.node_id, at, message, push.body)
-        return Accepted(push.node_id, age_s, pulse, sample_row(push.node_id, pulse, message))
+        return self._reader.read(push.node_id, push.body, push.received_at)
 
     def commit(self, pulses: Sequence[Accepted]) -> list[Reply]:
         context, now, shared = self._context, self._context.now(), self._context.database.shared
@@ -118,10 +104,6 @@ class Intake:
             )
         return bool(db.scalar(select(nodes.c.boot).where(nodes.c.id == node_id)) == pulse.boot)
 
-    def _summarise(self, node_id: int, at: float, message: PulseMessage, body: bytes) -> StoredPulse:
-        # A copy, since the compressor's result keeps a buffer as large as its input.
-        return summarise(node_id, at, message, bytes(memoryview(self._compressor.compress(body))))
-
     def _newest(self, pulses: Sequence[Accepted]) -> tuple[dict[int, Accepted], list[Accepted]]:
         """Each node's latest state, and those of them in which ranks may have started or ended."""
         cache = self._cache.refresh(own_batches_only=not self._context.database.shared)
@@ -142,7 +124,7 @@ class Intake:
         if pulse == message.pulse:
             return new
         message = replace(message, pulse=pulse)
-        return self._summarise(node_id, new.at, message, msgspec.json.encode(message))
+        return summarise(node_id, new.at, message, self._reader.compress(msgspec.json.encode(message)))
 
     def _schedule_judging(self, db: Connection, newest: list[Accepted], now: float) -> tuple[set[int], bool]:
         """The nodes that may soon be asked for a capture, and whether there is any work."""

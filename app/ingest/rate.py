@@ -5,6 +5,8 @@ import msgspec
 from wavewatch.app.access.rates import Throttled
 from wavewatch.app.core.errors import Invalid
 from wavewatch.app.ingest.bodies import decode
+from wavewatch.formats.errors import FormatError
+from wavewatch.formats.packed_pulse import is_packed, parts_of, read_part
 
 MOST_PULSES_A_MINUTE = 6000
 
@@ -15,8 +17,8 @@ class _Age(msgspec.Struct):
 
 def is_backlog(body: bytes) -> bool:
     try:
-        return decode(body, _Age).age_s > 0
-    except Invalid:
+        return (read_part(parts_of(body)[1], _Age) if is_packed(body) else decode(body, _Age)).age_s > 0
+    except (Invalid, FormatError):
         return False  # it gets its reason when it is decoded
 
 

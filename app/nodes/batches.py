@@ -6,7 +6,8 @@ import msgspec
 import zstandard
 
 from wavewatch.app.nodes.history.formats import GAUGES_BYTES
-from wavewatch.app.nodes.stored_pulse import StoredPulse, one_copy, summarise, unpack_pulse
+from wavewatch.app.nodes.stored_pulse import StoredPulse, one_copy, unpack_pulse
+from wavewatch.app.nodes.summaries import summarise
 
 Entry = tuple[int, float, StoredPulse]  # the node, and how long the pulse waited on it
 _VERSION = b"\x01"

@@ -11,9 +11,9 @@ from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.diagnosis.health import health_of
 from wavewatch.model.common import Severity
 from wavewatch.model.health import Health
-from wavewatch.model.pulse import GpuReading
+from wavewatch.model.pulse import Gauges
 
-NO_GAUGES = pack_gauges([GpuReading(pci_address="0000:00:00.0")])
+NO_GAUGES = pack_gauges(Gauges())
 READ_STATES = frozenset(("working", "kernels-end", "stalled", "idle"))
 
 

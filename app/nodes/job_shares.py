@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from copy import copy
 
 import msgspec
 
 from wavewatch.diagnosis.work_rates import work_rate
-from wavewatch.model.pulse import GpuUse, Pulse
+from wavewatch.model.pulse import Gauges, GpuUse, Pulse
 
 
 class JobShare(msgspec.Struct, array_like=True, gc=False):
@@ -30,18 +31,19 @@ class JobShare(msgspec.Struct, array_like=True, gc=False):
 _SUMS = JobShare.__struct_fields__[1:-2]
 
 
-def job_shares(pulse: Pulse, jobs: Mapping[int, str]) -> tuple[JobShare, ...]:
-    """`jobs` is by pid. This sees every pulse."""
-    if not jobs:
-        return ()
-    shares = {job: JobShare(job) for job in set(jobs.values())}
+def job_shares(
+    pulse: Pulse, jobs: Mapping[int, str]
+) -> tuple[tuple[JobShare, ...], tuple[tuple[int, ...], ...]]:
+    """Each without its rates, and the positions of the readings that it has to itself. `jobs` is by pid."""
+    shares = {job: JobShare(job) for job in dict.fromkeys(jobs.values())}
+    owned: dict[str, list[int]] = {job: [] for job in shares}
     for process in pulse.processes:
         share = shares[jobs[process.pid]]
         share.has_worked |= process.seen_working
         share.service |= process.profile == "service"
     split = [each.pci_address for each in pulse.gpus if each.partition is not None]
     parts = Counter(split) if split else None
-    for reading in pulse.gpus:
+    for position, reading in enumerate(pulse.gpus):
         uses = reading.uses
         if not uses:
             continue
@@ -56,15 +58,23 @@ def job_shares(pulse: Pulse, jobs: Mapping[int, str]) -> tuple[JobShare, ...]:
                 share.stalled += weight
             elif state == "idle":
                 share.idle += weight
-        if len(states) == 1 and (found := work_rate(reading.gauges)):
-            if found.source == "arithmetic":
-                share.by_arithmetic += 1
-                share.arithmetic += found.rate
-                share.traffic += found.traffic
-            else:
-                share.by_memory += 1
-                share.memory += found.rate
-    return tuple(shares.values())
+        if len(states) == 1:
+            owned[next(iter(states))].append(position)
+    return tuple(shares.values()), tuple(map(tuple, owned.values()))
+
+
+def with_rates(share: JobShare, gauges: Iterable[Gauges]) -> JobShare:
+    """`gauges` are of the GPUs that the job has to itself. This sees every pulse."""
+    share = copy(share)
+    for source, rate, traffic in filter(None, map(work_rate, gauges)):
+        if source == "arithmetic":
+            share.by_arithmetic += 1
+            share.arithmetic += rate
+            share.traffic += traffic
+        else:
+            share.by_memory += 1
+            share.memory += rate
+    return share
 
 
 def added(shares: list[JobShare]) -> JobShare:

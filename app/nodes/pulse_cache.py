@@ -9,7 +9,8 @@ from sqlalchemy import Connection, bindparam, func, select
 from wavewatch.app.core.context import Context
 from wavewatch.app.nodes.batches import Entry, unpack_batch
 from wavewatch.app.nodes.gpu_columns import Columns, GpuColumns
-from wavewatch.app.nodes.stored_pulse import StoredPulse, summarise, unpack_pulse
+from wavewatch.app.nodes.stored_pulse import StoredPulse, unpack_pulse
+from wavewatch.app.nodes.summaries import summarise
 from wavewatch.app.nodes.tables import nodes, pulse_batches
 
 _BATCHES_AT_ONCE = 8

@@ -1,20 +1,17 @@
 """A pulse as the server holds it: compressed, beside the one summary that is made of it."""
 
 import functools
-import hashlib
 from typing import NamedTuple
 
 import msgspec
 import zstandard
 
-from wavewatch.app.nodes.history.formats import pack_gauges
-from wavewatch.app.nodes.job_shares import JobShare, job_shares
-from wavewatch.diagnosis.detection import triggers_a_check
+from wavewatch.app.nodes.job_shares import JobShare
+from wavewatch.formats import packed_pulse
 from wavewatch.model.messages import PulseMessage
 from wavewatch.model.processes import Process
 
 MOST_READINGS = 512  # of one node, in the history and the fleet's state
-_WORST_FIRST = ("lost", "unresponsive", "stalled", "working", "kernels-end", "idle", "asleep", "unknown")
 _MISSED_PULSES = 3
 _ALTERNATIONS_OF_TWO = 5
 _LONGEST_DELAY_S = 20
@@ -22,6 +19,8 @@ _LONGEST_REPEAT_S = 300
 
 
 def unpack_pulse(body: bytes) -> PulseMessage:
+    if packed_pulse.is_packed(body):
+        return packed_pulse.unpack(body)
     return msgspec.json.decode(zstandard.decompress(body), type=PulseMessage)
 
 
@@ -43,7 +42,7 @@ class StoredPulse(msgspec.Struct, frozen=True, array_like=True, gc=False):
     at: float
     sent_at: float  # by the node's clock
     interval_s: float
-    body: bytes  # the message's JSON, compressed with zstd
+    body: bytes  # packed, as the agent sent it; or the message's JSON, compressed with zstd
     processes: bytes = b""  # a digest of the boot, and of the processes with their jobs
     cards: tuple[str, ...] = ()  # PCI addresses
     states: tuple[str, ...] = ()  # of a partitioned card, its worst partition's
@@ -107,44 +106,3 @@ def job_identity(node_id: int, boot: str, process: Process) -> str:
 def one_copy(words: tuple[str, ...]) -> tuple[str, ...]:
     """Most nodes have the same addresses and states, and can share them."""
     return words
-
-
-def summarise(node_id: int, at: float, message: PulseMessage, body: bytes) -> StoredPulse:
-    pulse = message.pulse
-    readings = pulse.gpus[:MOST_READINGS]
-    cards = {each.pci_address: each for each in readings if each.partition is None}
-    states: dict[str, str] = {address: each.activity for address, each in cards.items()}
-    for each in readings if len(cards) < len(readings) else ():
-        if each.pci_address in states:
-            states[each.pci_address] = min(states[each.pci_address], each.activity, key=_WORST_FIRST.index)
-    processes = [(p.pid, p.start_ticks, p.job, p.seen_working) for p in pulse.processes]
-    return StoredPulse(
-        at,
-        message.at,
-        pulse.interval_s,
-        body,
-        hashlib.blake2b(msgspec.json.encode((message.boot, processes)), digest_size=8).digest(),
-        one_copy(tuple(cards)),
-        one_copy(tuple(states.values())),
-        pack_gauges(cards.values()),
-        message.boot,
-        message.uptime_s,
-        message.origin,
-        _still_processes(node_id, message),
-        triggers_a_check(pulse),
-        shares=job_shares(pulse, {p.pid: job_identity(node_id, message.boot, p) for p in pulse.processes}),
-    )
-
-
-def _still_processes(node_id: int, message: PulseMessage) -> tuple[StillProcess, ...]:
-    uses = [use for reading in message.pulse.gpus for use in reading.uses if use.stalled_s or use.idle_s]
-    by_pid = {process.pid: process for process in message.pulse.processes} if uses else {}
-    return tuple(
-        {
-            StillProcess(
-                job_identity(node_id, message.boot, p), u.stalled_s, u.idle_s, p.profile == "service"
-            ): 0
-            for u in uses
-            if (p := by_pid[u.pid]) and (u.stalled_s or (p.job and p.seen_working))
-        }
-    )

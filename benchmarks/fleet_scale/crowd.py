@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import uvloop
 
 from benchmarks.fleet_scale.load import INTERVAL_S, Reel, series
+from wavewatch.formats.packed_pulse import MEDIA_TYPE
 from wavewatch.model.pulse import GAUGES
 
 
@@ -30,7 +31,7 @@ class _Agent(asyncio.Protocol):
         self._reel, self._number, self._answers = reel, number, answers
         self._headers = (
             "POST /api/v1/agent/pulse HTTP/1.1\r\nHost: wavewatch\r\nAccept-Encoding: identity\r\n"
-            f"Content-Length: %d\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\n\r\n"
+            f"Content-Length: %d\r\nAuthorization: Bearer {token}\r\nContent-Type: {MEDIA_TYPE}\r\n\r\n"
         ).encode()
         self.due_at: float | None = None
         self.timer: asyncio.TimerHandle | None = None
@@ -46,7 +47,7 @@ class _Agent(asyncio.Protocol):
         if self.due_at is not None or self._transport.is_closing():
             self._answers.append(Answer(due_at, INTERVAL_S, stored=False))
             return
-        self.due_at, body = due_at, self._reel.body(self._number, time.time())
+        self.due_at, body = due_at, self._reel.packed(self._number, time.time())
         self._transport.write(self._headers % len(body))
         self._transport.write(body)
 

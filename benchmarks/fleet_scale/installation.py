@@ -128,8 +128,7 @@ class Site:
 
 
 def _arrival(reel: load.Reel, number: int, at: float) -> Push:
-    body = reel.body(number, at)
-    return Push(number + 1, body, at)
+    return Push(number + 1, reel.packed(number, at), at)
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """The fleet's messages: the real agent's, on simulated H100 nodes, and the same gauges for Prometheus."""
 
+import functools
+import math
 import random
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,6 +12,7 @@ import msgspec
 from wavewatch.agents.backends.simulated.agent import SimulatedAgent
 from wavewatch.agents.backends.simulated.fleets import build
 from wavewatch.agents.backends.simulated.shapes import gpu_uuid
+from wavewatch.formats.packed_pulse import pack, parts_of
 from wavewatch.model.gpu_health import READINGS, Count, GpuHealth, Width
 from wavewatch.model.messages import InventoryMessage, PulseMessage
 from wavewatch.model.network import (
@@ -42,6 +46,7 @@ _HOST = HostReading(
     file_servers=(FileServer(name="10.20.0.5", file_system="nfs4", path="/mnt/data", state="answers"),),
     pcie=PcieSettings(virtual_machine=False, iommu="passthrough", vendors=("nvidia",), acs_redirects=()),
 )
+_one_copy: dict[bytes, bytes] = {}
 
 
 def node_name(number: int) -> str:
@@ -121,20 +126,36 @@ class Reel:
 
     def __init__(self) -> None:
         times = [float(INTERVAL_S * step) for step in range(-6, _FRAMES)]
+        self.sick_from: dict[int, float] = {}  # by node: from then on, its first GPU needs a reset
         self._tails: list[list[bytes]] = []
+        self._parts: list[list[tuple[bytes, bytes]]] = []
         self._values: list[list[tuple[float, ...]]] = []
         for station in stations():
             messages = list(pulses(station, [1e9 + at for at in times]))[-_FRAMES:]
-            tails = (msgspec.json.encode(each).partition(b',"boot"')[2] for each in messages)
-            self._tails.append([tail.rpartition(b',"uptime_s"')[0] for tail in tails])
+            bodies = [msgspec.json.encode(each) for each in messages]
+            self._tails.append(
+                [each.partition(b',"boot"')[2].rpartition(b',"uptime_s"')[0] for each in bodies]
+            )
+            self._parts.append([_opened(each) for each in bodies])
             self._values.append([values(each) for each in messages])
 
     def body(self, number: int, at: float) -> bytes:
+        """As JSON, which older agents send."""
         job, place = divmod(number, NODES_PER_JOB)
-        run = int((at + job * 7919) // _JOB_LIFE_S) % 1000  # jobs end, and others take their nodes
-        tail = self._tails[place][_frame(job, at)].replace(_JOB.encode(), b"%d%03d" % (job + 1, run))
+        tail = _own(self._tails[place][_frame(job, at)], *self._owner(number, at))
         form = b'{"version":1,"id":"%024x","at":%.6f,"boot"%b,"uptime_s":%.6f}'
         return form % (random.getrandbits(96), at, tail, at - 1e9)
+
+    def packed(self, number: int, at: float) -> bytes:
+        """What `pack` makes of that, at a fraction of its cost."""
+        job, place = divmod(number, NODES_PER_JOB)
+        steady, columns = self._parts[place][_frame(job, at)]
+        return joined(_compressed(steady, *self._owner(number, at)), columns, at, at - 1e9)
+
+    def _owner(self, number: int, at: float) -> tuple[bytes, bool]:
+        job = number // NODES_PER_JOB
+        run = int((at + job * 7919) // _JOB_LIFE_S) % 1000  # jobs end, and others take their nodes
+        return b"%d%03d" % (job + 1, run), at >= self.sick_from.get(number, math.inf)
 
     def values(self, number: int, at: float) -> tuple[float, ...]:
         job, place = divmod(number, NODES_PER_JOB)
@@ -143,3 +164,23 @@ class Reel:
 
 def _frame(job: int, at: float) -> int:
     return (int(at // INTERVAL_S) + 37 * job) % _FRAMES
+
+
+def _opened(body: bytes) -> tuple[bytes, bytes]:
+    """The steady part, and the columns of the changing one."""
+    steady, changing = map(zlib.decompress, parts_of(pack(body)))
+    return _one_copy.setdefault(steady, steady), changing[changing.index(b',"gauges"') :]
+
+
+def joined(steady: bytes, columns: bytes, at: float, uptime_s: float) -> bytes:
+    head = b'{"id":"%024x","at":%r,"age_s":0,"uptime_s":%r' % (random.getrandbits(96), at, uptime_s)
+    return b"\x01" + msgspec.msgpack.encode((steady, zlib.compress(head + columns)))
+
+
+def _own(text: bytes, job: bytes, sick: bool) -> bytes:
+    return text.replace(_JOB.encode(), job).replace(b'"faults":[]', b'"faults":["remap-pending"]', sick)
+
+
+@functools.lru_cache(maxsize=20_000)
+def _compressed(steady: bytes, job: bytes, sick: bool) -> bytes:
+    return zlib.compress(_own(steady, job, sick))

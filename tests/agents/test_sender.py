@@ -10,6 +10,9 @@ from tests.serving import Server
 from wavewatch.agents.sender import Sender, encoded
 from wavewatch.agents.spool import Spool
 from wavewatch.agents.uplink import Unreachable, Uplink
+from wavewatch.app.ingest import pulse_reader
+from wavewatch.app.ingest.pulses import Intake
+from wavewatch.formats.packed_pulse import is_packed
 from wavewatch.model.events import Event
 from wavewatch.model.messages import CaptureMessage, EventsMessage, PulseMessage, Reply
 from wavewatch.model.pulse import Pulse
@@ -40,6 +43,23 @@ def test_an_outage_and_a_restart_of_both_sides_lose_nothing(tmp_path):
         assert [each["code"] for each in server.items("events")] == [3, 2, 1]
         assert len(second.spool) == 0
     assert (tmp_path / "credential").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_pulses_go_packed_and_as_json_to_a_server_that_refuses_that(tmp_path, monkeypatch, older):
+    kinds, accept = [], Intake.accept
+    monkeypatch.setattr(
+        Intake, "accept", lambda self, push: kinds.append(is_packed(push.body)) or accept(self, push)
+    )
+    if older:
+        monkeypatch.setattr(pulse_reader, "is_packed", lambda _: False)
+    with Server(tmp_path / "server") as server:
+        sender = new_sender(server.url, server.token("agent"), tmp_path)
+        for name in "abc":
+            sender.send("pulse", PulseMessage(id=name, at=time.time(), boot="b", pulse=Pulse(interval_s=10)))
+        assert server.items("nodes")[0]["last_pulse_at"]
+    assert kinds == ([True, False, False, False] if older else [True] * 3)
+    assert (len(sender.spool), sender.spool.dropped) == (0, 0)
 
 
 def test_a_wrong_token_keeps_the_messages(tmp_path):

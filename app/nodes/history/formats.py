@@ -13,10 +13,11 @@ from typing import Any
 import msgspec
 import zstandard
 
-from wavewatch.model.pulse import GAUGES, GpuReading
+from wavewatch.model.pulse import GAUGES, Gauges
 
 GAUGES_BYTES = 4 * len(GAUGES)
 _VALUES_OF = attrgetter(*GAUGES)
+_FLOATS = struct.Struct(f"<{len(GAUGES)}f")
 _LARGEST = 3.4e38  # of a 32-bit float
 _UNKNOWN = struct.pack("<f", math.nan)
 _VERSION = 1
@@ -34,14 +35,13 @@ def unit_name(pci_address: str, partition: str | None) -> str:
     return pci_address if partition is None else f"{pci_address}/{partition[:64]}".replace("\0", "\ufffd")
 
 
-def pack_gauges(readings: Iterable[GpuReading]) -> bytes:
+def pack_gauges(gauges: Gauges) -> bytes:
     """32-bit floats, with NaN for what is unknown or too large."""
-    nan = math.nan
-    values = [nan if value is None else value for each in readings for value in _VALUES_OF(each.gauges)]
+    values = _VALUES_OF(gauges)
     try:
-        return struct.pack(f"<{len(values)}f", *values)
-    except OverflowError:
-        return struct.pack(f"<{len(values)}f", *(each if abs(each) < _LARGEST else nan for each in values))
+        return _FLOATS.pack(*values)
+    except (struct.error, OverflowError):
+        return _FLOATS.pack(*[math.nan if v is None or abs(v) >= _LARGEST else v for v in values])
 
 
 def unpack_gauges(packed: bytes) -> tuple[float, ...]:

@@ -7,10 +7,9 @@ from sqlalchemy import BigInteger, Connection, Select, any_, bindparam, cast, fu
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, insert_new, lock
-from wavewatch.app.nodes.history.formats import pack_gauges, pack_sample, unit_name
+from wavewatch.app.nodes.history.formats import pack_sample
 from wavewatch.app.nodes.history.tables import SLOT_S, SLOTS_PER_HOUR, samples
-from wavewatch.app.nodes.stored_pulse import MOST_READINGS, StoredPulse
-from wavewatch.model.messages import PulseMessage
+from wavewatch.app.nodes.stored_pulse import StoredPulse
 
 _FIRST, _LAST = (cast(bindparam(name), BigInteger) for name in ("first_slot", "last_slot"))
 _start = select(_FIRST.label("slot")).cte("slots", recursive=True)
@@ -33,13 +32,8 @@ class SampleRow(NamedTuple):
     gauges: bytes  # empty for a node with no GPU
 
 
-def sample_row(node_id: int, stored: StoredPulse, message: PulseMessage) -> SampleRow:
-    readings, sent = message.pulse.gpus[:MOST_READINGS], message.at
-    if len(readings) == len(stored.cards):
-        packed = pack_sample(stored.cards, stored.gauges) if readings else b""
-    else:
-        units = [unit_name(each.pci_address, each.partition) for each in readings]
-        packed = pack_sample(units, pack_gauges(readings))
+def sample_row(node_id: int, stored: StoredPulse, units: Sequence[str], gauges: bytes) -> SampleRow:
+    packed, sent = pack_sample(units, gauges) if units else b"", stored.sent_at
     # The slot must be the same for a repeat, so it follows the node's clock, set right in coarse steps.
     corrected = sent + round((stored.at - sent) / 60) * 60
     return SampleRow(int(corrected // SLOT_S), node_id, int(sent * 1000), stored.at, packed)

@@ -11,7 +11,7 @@ from wavewatch.agents.backends.simulated.fleets import build
 from wavewatch.app.core.errors import Invalid
 from wavewatch.app.ingest.bodies import decode
 from wavewatch.app.ingest.decoding import decode_pulse
-from wavewatch.app.nodes.stored_pulse import summarise
+from wavewatch.app.nodes.summaries import summarise
 from wavewatch.diagnosis.detection import node_detectors
 from wavewatch.model.gpu_health import READINGS, Count, GpuHealth, Width
 from wavewatch.model.messages import PulseMessage

@@ -10,7 +10,8 @@ import zstandard
 from tests.past import FIRST_CARD, arrival, card
 from wavewatch.app.nodes.batches import pack_batch, unpack_batch
 from wavewatch.app.nodes.history import formats
-from wavewatch.app.nodes.stored_pulse import summarise, unpack_pulse
+from wavewatch.app.nodes.stored_pulse import unpack_pulse
+from wavewatch.app.nodes.summaries import summarise
 
 pytestmark = pytest.mark.synthetic
 RELEASED = """utilization_percent memory_activity_percent memory_used_bytes power_watts power_limit_watts
