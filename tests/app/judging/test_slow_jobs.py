@@ -11,7 +11,8 @@ from wavewatch.agents.backends.simulated import kernels
 from wavewatch.agents.backends.simulated.fleets import build
 from wavewatch.agents.backends.simulated.scenarios import SCENARIOS, hot_gpu, slowed
 from wavewatch.agents.backends.simulated.world import WORKING, HardwareFault, RankState
-from wavewatch.app.judging import job_assessment, slow_jobs
+from wavewatch.app.jobs import sizes
+from wavewatch.app.judging import child_process, job_assessment, slow_jobs
 
 pytestmark = pytest.mark.synthetic
 LEARNS_S = 200
@@ -109,6 +110,16 @@ def test_a_look_alike_names_nobody(plain, slowing, name, causes):
     assert [(named(each), each["node"]) for each in simulation.incidents()] == [
         ((c, []), None) for c in causes
     ]
+
+
+def test_a_large_slow_job_is_judged_in_a_child_process(plain, slowing, monkeypatch):
+    monkeypatch.setattr(sizes, "MOST_RANKS_OF_SMALL", 2)
+    monkeypatch.setattr(child_process, "IDLE_S", 5)
+    monkeypatch.setattr(slow_jobs, "gather", None)
+    plain.context.takes_pulses = True
+    simulation = slowing(plain, hot_until(240, WORKING))
+    simulation.run(180)
+    assert named(simulation.incident()) == ("gpu-throttled", [simulation.truth.rank])
 
 
 def test_a_healthy_job_is_never_judged(plain, slowing, monkeypatch):
