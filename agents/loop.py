@@ -14,6 +14,7 @@ from wavewatch.agents.probe.runner import ProbeRunner
 from wavewatch.agents.schedulers.runner import ActionRunner
 from wavewatch.agents.sender import Sender
 from wavewatch.agents.watcher import Watcher
+from wavewatch.heap import release_free_memory
 from wavewatch.model.actions import CHECK_DRAIN, ActionOutcome, ActionRequest
 from wavewatch.model.common import Origin
 from wavewatch.model.messages import (
@@ -164,6 +165,7 @@ class Agent(Reporter):
         # The first pulse goes at once. The second takes a random phase, since a fleet often starts together.
         shift_s = random.uniform(-0.5, 0.5) * self.interval_s
         threading.Thread(target=self._wake_on, args=(stop,), daemon=True).start()
+        release_free_memory()  # compiling the modules, at a first start, leaves 12 MiB
         while not stop.is_set():
             self._pulse_at(tick, stop)
             tick, shift_s = tick + shift_s, 0
@@ -173,6 +175,7 @@ class Agent(Reporter):
             if tick - refreshed >= _INVENTORY_EVERY_S or not self._node.hardware.inventory.gpus:
                 refreshed = tick
                 self._node.hardware.refresh(wait_s=min(1, self.interval_s / 10))
+                release_free_memory()
             while not stop.is_set() and self._wake.wait(tick - time.monotonic()):
                 stop.wait(self._now + _LEAST_GAP_S - time.monotonic())
                 self._wake.clear()
