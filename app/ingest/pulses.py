@@ -27,7 +27,7 @@ from wavewatch.app.nodes.pulse_cache import PulseCache
 from wavewatch.app.nodes.stored_pulse import StoredPulse, unpack_pulse
 from wavewatch.app.nodes.summaries import summarise
 from wavewatch.app.nodes.tables import nodes, pulse_batches
-from wavewatch.app.work.queue import ensure
+from wavewatch.app.work.queue import ensure, schedule
 from wavewatch.model.messages import Reply
 
 _JUDGING_TAKES_S = 1.0
@@ -145,6 +145,8 @@ class Intake:
         ensure(db, JUDGE_NODE, node_keys, now)
         # Thousands of nodes would ask at once, for a few captures. These come with their next pulses.
         large = set(large_jobs(db, set().union(*soon.values()), now).values())
+        for family in sorted(set().union(*soon.values()) - large):
+            schedule(db, JUDGE_JOB, family, now)  # its probes may have set its task for seconds from now
         return {node_id for node_id, its in soon.items() if its - large}, bool(jobs or node_keys)
 
 

@@ -149,3 +149,16 @@ def test_equal_stacks_are_stored_once_and_a_name_stays_text(server):
         assert db.scalar(select(func.count()).select_from(stacks)) == 2
     page = signed_in(server, token=server.token("viewer")).get(f"/incidents/{the(server)['id']}").text
     assert "&lt;script&gt;alert(1)" in page and "<script>alert" not in page and "<b>.py" not in page
+
+
+def test_the_pulse_that_reaches_the_threshold_is_judged_at_once_though_probes_set_a_later_time(plain):
+    """Its node asks for capture requests a second later, and then not until its next pulse."""
+    node = stall(plain, ["stalled"], [hosts.WAITING], seconds=20, consent="auto")
+    plain.now += 9
+    plain.work()
+    plain.now += 1
+
+    assert node.push("pulse", node.next_pulse())["ask_again_s"] == 1
+    plain.work()
+
+    assert [each["state"] for each in plain.items("captures")] == ["requested"]
