@@ -1,5 +1,7 @@
 """The routes for pulses and probes, as plain ASGI. Each is acknowledged after its commit."""
 
+import asyncio
+
 import msgspec
 from sqlalchemy.exc import OperationalError, TimeoutError
 from starlette.types import Receive, Scope, Send
@@ -14,6 +16,7 @@ from wavewatch.app.ingest.probes import ProbeIntake
 from wavewatch.app.ingest.pulses import Intake, Push
 from wavewatch.app.ingest.rate import PulseRate
 from wavewatch.app.ingest.writer import Writer
+from wavewatch.model.messages import Reply
 
 PULSE_PATH, PROBE_PATH = "/api/v1/agent/pulse", "/api/v1/agent/probe"
 
@@ -37,10 +40,7 @@ class Endpoint:
             token = _token_of(scope)
             key = digest(token)
             node_id = self._credentials.nodes.get(key) or await self._credentials.look_up(token, key)
-            body = await read_body(receive, self._largest)
-            now = self._context.now()
-            self._rate.count(node_id, body, now)
-            outcome = await self._writer.add(Push(node_id, body, now, key))
+            outcome = await self._add(node_id, key, await read_body(receive, self._largest))
         except (Problem, OperationalError, TimeoutError) as error:
             outcome = as_problem(error)
         if isinstance(outcome, Problem):
@@ -49,6 +49,19 @@ class Endpoint:
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": answer})
+
+    def take_known(self, token: str, body: bytes) -> "asyncio.Future[Reply | Problem] | None":
+        """None: the request has to be made in the usual way, which looks the token up or refuses it."""
+        node_id = self._credentials.nodes.get(key := digest(token))
+        try:
+            return None if node_id is None else self._add(node_id, key, body)
+        except Problem:
+            return None
+
+    def _add(self, node_id: int, key: str, body: bytes) -> "asyncio.Future[Reply | Problem]":
+        now = self._context.now()
+        self._rate.count(node_id, body, now)
+        return self._writer.add(Push(node_id, body, now, key))
 
 
 def _token_of(scope: Scope) -> str:

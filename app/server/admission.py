@@ -61,6 +61,14 @@ class Admission:
             if quota is not self.pulses:
                 self._others_served_at = time.monotonic()
 
+    def begin_pulse(self) -> None:
+        """For one that does not pass through here. The writer bounds those."""
+        self.pulses.requests += 1
+        self._batcher.note_pulse()
+
+    def end_pulse(self) -> None:
+        self.pulses.requests -= 1
+
     def _only_pulses_wait(self) -> bool:
         if self.pulses.requests < 2 or self.agents.requests or self.people.requests:
             return False

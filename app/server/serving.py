@@ -1,21 +1,22 @@
 """Runs the web application on uvicorn."""
 
 import contextlib
-import ctypes
+import functools
 import gc
 import resource
 import socket
 import sys
+from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
 
 from wavewatch.app.server.admission import Admission
-from wavewatch.app.server.header_limit import HeaderLimitProtocol
+from wavewatch.app.server.pulse_protocol import PulseProtocol
+from wavewatch.app.server.web import WebApp
+from wavewatch.heap import keep_one_heap
 
 _KEEP_ALIVE_S = 75  # longer than a pulse's interval, or each pulse would open a connection
 _BACKLOG = 4096
-_M_ARENA_MAX = -8
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -33,13 +34,15 @@ def local_url(listener: socket.socket) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def make_server(app: ASGIApp) -> uvicorn.Server:
+def make_server(app: WebApp) -> uvicorn.Server:
     _allow_many_connections()
+    admission = Admission(app.asgi)
+    protocol: Any = functools.partial(PulseProtocol, app.pulses, admission)
     config = uvicorn.Config(
-        Admission(app),
+        admission,
         interface="asgi3",
         lifespan="on",
-        http=HeaderLimitProtocol,
+        http=protocol,
         ws="none",
         backlog=_BACKLOG,
         log_config=None,
@@ -49,17 +52,11 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=5,
     )
-    _keep_one_heap()
+    keep_one_heap()
     sys.setswitchinterval(0.0005)  # a commit waits this long for a busy thread after each of its statements
     gc.set_threshold(20_000)  # waiting requests are no garbage, and are soon gone by themselves
     gc.freeze()  # a full collection stops every thread, and need not walk what the imports made
     return uvicorn.Server(config)
-
-
-def _keep_one_heap() -> None:
-    """glibc gives each thread a heap that keeps its own peak, though Python runs one thread at a time."""
-    with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _allow_many_connections() -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
+from typing import NamedTuple
 
 from fastapi import Depends, FastAPI, Response
 from fastapi.responses import JSONResponse
@@ -20,7 +21,7 @@ from wavewatch.app.core.errors import Overloaded
 from wavewatch.app.core.failures import handle_failures, problem_response
 from wavewatch.app.core.features import modules_named
 from wavewatch.app.delivery.encryption import encrypt_stored
-from wavewatch.app.ingest.endpoint import endpoints
+from wavewatch.app.ingest.endpoint import PULSE_PATH, Endpoint, endpoints
 from wavewatch.app.server import description
 from wavewatch.app.server.health import HealthCheck
 from wavewatch.app.server.parameters import check_callers_query, check_query
@@ -99,7 +100,12 @@ def build_api() -> FastAPI:
     return api
 
 
-def build_app(context: Context, background: bool = True, unused_api: FastAPI | None = None) -> ASGIApp:
+class WebApp(NamedTuple):
+    asgi: ASGIApp
+    pulses: Endpoint
+
+
+def build_app(context: Context, background: bool = True, unused_api: FastAPI | None = None) -> WebApp:
     """`background=False` leaves the work rows to another process. An API takes half a second to warm up."""
     encrypt_stored(context.settings, context.database)
     api, plain = unused_api or build_api(), endpoints(context)
@@ -119,7 +125,7 @@ def build_app(context: Context, background: bool = True, unused_api: FastAPI | N
 
         return await api(scope, _limited(scope, receive), send_with_headers)
 
-    return app
+    return WebApp(app, plain[PULSE_PATH])
 
 
 def _limited(scope: Scope, receive: Receive) -> Receive:

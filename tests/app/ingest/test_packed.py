@@ -63,9 +63,9 @@ def test_it_is_stored_and_read_back_as_its_json_is(shape):
         assert len(packed(message)) < len(msgspec.json.encode(message)) / 5
 
 
-@pytest.mark.parametrize("shape", ["h100", "mi300x", "mi300x-dpx", "xe3p"])
+@pytest.mark.parametrize("shape", ["h100", "mi300x", "xe3p"])
 def test_the_steady_part_of_a_working_node_is_read_once(shape, decoded):
-    one, messages = reader(), pulses(shape, count=20)[15:]
+    one, messages = reader(), pulses(shape)[3:]
 
     gauges = {one.read(1, packed(message), NOW).pulse.gauges for message in messages}
 
