@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import random
+import re
 import shutil
 import socket
 import statistics
@@ -48,13 +49,17 @@ class Program:
 
     def get(self, path: str) -> bytes:
         self._http.close()
-        return self._get(path)
+        return self._request(path)
 
-    def _get(self, path: str) -> bytes:
-        self._http.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
+    def post(self, path: str, body: bytes) -> None:
+        self._http.close()
+        self._request(path, body)
+
+    def _request(self, path: str, sent: bytes | None = None) -> bytes:
+        self._http.request("POST" if sent else "GET", path, sent, {"Authorization": f"Bearer {self.token}"})
         response = self._http.getresponse()
         body = response.read()
-        if response.status != 200:
+        if response.status not in (200, 204):
             raise RuntimeError(f"{path} answers {response.status}: {body[:300]!r}")
         return body
 
@@ -63,7 +68,7 @@ class Program:
         answer, spans = json.loads(self.get(path)), []
         for _ in range(times):
             began = time.perf_counter()
-            self._get(path)
+            self._request(path)
             spans.append(time.perf_counter() - began)
             time.sleep(random.uniform(0.1, 0.4))  # at no fixed phase of the server's own rhythm
         return statistics.median(spans), answer
@@ -125,6 +130,37 @@ def postgres(folder: Path) -> Iterator[tuple[Program, str]]:
 
 @contextmanager
 def prometheus(folder: Path, exporter_port: int = 0, nodes: int = 0) -> Iterator[Program]:
+    port = _free_port()
+    options = [
+        f"--config.file={_scrape_config(folder, exporter_port, nodes)}",
+        "--storage.tsdb.path=data",
+        f"--web.listen-address=127.0.0.1:{port}",
+    ]
+    with _running([find("prometheus"), *options], folder, stop=9) as pid:
+        yield Program(pid, port, "/-/ready")
+
+
+@contextmanager
+def victoria_metrics(folder: Path, exporter_port: int = 0, nodes: int = 0, *more: str) -> Iterator[Program]:
+    port = _free_port()
+    options = [
+        f"-promscrape.config={_scrape_config(folder, exporter_port, nodes)}",
+        "-storageDataPath=data",
+        f"-httpListenAddr=127.0.0.1:{port}",
+    ]
+    with _running([find("victoria-metrics"), *options, *more], folder) as pid:
+        yield Program(pid, port, "/health")
+
+
+def counted(program: Program, series: str) -> float:
+    """The sum of a peer's own metrics that match the pattern."""
+    lines = re.findall(rf"^{series}\S* (\S+)$", program.get("/metrics").decode(), re.MULTILINE)
+    if not lines:
+        raise RuntimeError(f"there is no metric {series}")
+    return sum(map(float, lines))
+
+
+def _scrape_config(folder: Path, exporter_port: int, nodes: int) -> str:
     folder.mkdir(exist_ok=True)
     targets = [
         {
@@ -134,12 +170,5 @@ def prometheus(folder: Path, exporter_port: int = 0, nodes: int = 0) -> Iterator
         for n in range(nodes)
     ]
     job = {"job_name": "gpus", "scrape_interval": "10s", "static_configs": targets}
-    (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
-    port = _free_port()
-    options = [
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-        f"--web.listen-address=127.0.0.1:{port}",
-    ]
-    with _running([find("prometheus"), *options], folder, stop=9) as pid:
-        yield Program(pid, port, "/-/ready")
+    (folder / "scrape.yml").write_text(json.dumps({"scrape_configs": [job] if nodes else []}))
+    return "scrape.yml"
