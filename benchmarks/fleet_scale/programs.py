@@ -49,13 +49,10 @@ class Program:
 
     def get(self, path: str) -> bytes:
         self._http.close()
-        return self._request(path)
+        return self.request(path)
 
-    def post(self, path: str, body: bytes) -> None:
-        self._http.close()
-        self._request(path, body)
-
-    def _request(self, path: str, sent: bytes | None = None) -> bytes:
+    def request(self, path: str, sent: bytes | None = None) -> bytes:
+        """On the connection that is open."""
         self._http.request("POST" if sent else "GET", path, sent, {"Authorization": f"Bearer {self.token}"})
         response = self._http.getresponse()
         body = response.read()
@@ -65,13 +62,19 @@ class Program:
 
     def timed(self, path: str, times: int) -> tuple[float, Any]:
         """The median seconds to the last byte, after a first request, and the answer."""
-        answer, spans = json.loads(self.get(path)), []
-        for _ in range(times):
+        return timed_in_turn([(self, path)], times)[0]
+
+
+def timed_in_turn(asked: list[tuple[Program, str]], times: int) -> list[tuple[float, Any]]:
+    """As `Program.timed`, for each program and path. They take turns, since a shared core's speed drifts."""
+    answers, spans = [json.loads(program.get(path)) for program, path in asked], [[] for _ in asked]
+    for _ in range(times):
+        for (program, path), own in zip(asked, spans, strict=True):
             began = time.perf_counter()
-            self._request(path)
-            spans.append(time.perf_counter() - began)
+            program.request(path)
+            own.append(time.perf_counter() - began)
             time.sleep(random.uniform(0.1, 0.4))  # at no fixed phase of the server's own rhythm
-        return statistics.median(spans), answer
+    return list(zip(map(statistics.median, spans), answers, strict=True))
 
 
 def find(name: str) -> str:

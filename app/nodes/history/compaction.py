@@ -11,7 +11,8 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, insert_new, lock
 from wavewatch.app.core.schema import Row, upsert
-from wavewatch.app.nodes.history.formats import Chunk, pack_chunk, point_identity, point_ms, points_by_unit
+from wavewatch.app.nodes.history.chunk_formats import open_chunk, pack_chunk
+from wavewatch.app.nodes.history.formats import Points, points_by_unit
 from wavewatch.app.nodes.history.samples import hours_with_samples, in_slots, slots_of
 from wavewatch.app.nodes.history.tables import HOUR_S, SLOTS_PER_HOUR, chunks, compactions, samples
 from wavewatch.app.nodes.tables import nodes
@@ -99,10 +100,15 @@ def _merged(hour: int, rows: Sequence[Row], earlier: Sequence[Row]) -> dict[_Uni
     for node_id, of_node in of_nodes.items():
         for unit, points in points_by_unit(hour, sorted(of_node.values())).items():
             if old := old_chunks.get((node_id, unit)):
-                once = {point_identity(each): each for each in (*points, *Chunk(old).points())}
-                points = sorted(once.values(), key=point_ms)
-            merged[node_id, unit] = len(points), pack_chunk(points)
+                points = _joined(points, open_chunk(old).points())
+            merged[node_id, unit] = len(points.gauges), pack_chunk(points)
     return merged
+
+
+def _joined(late: Points, earlier: Points) -> Points:
+    once = {point[1]: point for points in (late, earlier) for point in zip(*points, strict=True)}
+    times_ms, identities, gauges = zip(*sorted(once.values()), strict=True)
+    return Points([*times_ms], [*identities], [*gauges])
 
 
 def _remove(context: Context, job: Row) -> int:

@@ -1,20 +1,25 @@
 """One GPU's gauges over time."""
 
 import math
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.nodes.history import formats
+from wavewatch.app.nodes.history.chunk_formats import open_chunk
 from wavewatch.app.nodes.history.samples import hours_with_samples, in_slots, slots_of
 from wavewatch.app.nodes.history.tables import HOUR_S, chunks, samples
 from wavewatch.app.nodes.service import find_gpu
 from wavewatch.model.common import record
 from wavewatch.model.pulse import GAUGES
 
+_HOUR_MS = HOUR_S * 1000
 _STEPS = 360
 _MOST_POINTS = 400  # up to here nothing is left out
 _OUTSIDE_ITS_HOUR_S = 40  # a point's hour follows its slot, which can be so far from its time
@@ -42,9 +47,10 @@ class History:
 class _Run(NamedTuple):
     """Points of one hour, in the order of their times."""
 
-    hour: int
+    start_ms: int  # of the hour
     times_ms: Sequence[int]
-    point: Callable[[int], bytes]
+    identities: Callable[[], Sequence[int]]
+    gauges: Callable[[list[int]], Iterable[bytes]]  # of the points with these indexes
 
 
 def gpu_history(
@@ -58,57 +64,61 @@ def gpu_history(
     hours = range(last, first - 1, -max(int(span_s / _STEPS / HOUR_S), 1))
     with context.database.read() as db:
         gpu = find_gpu(db, gpu_id)
-        unit = formats.unit_name(gpu.pci_address, partition)
+        node_id, unit = gpu.node_id, formats.unit_name(gpu.pci_address, partition)
         # Samples first: those that are compacted meanwhile are then found twice, and never missed.
-        runs = [_samples(db, hour, gpu.node_id, unit) for hour in hours_with_samples(db, first, last)]
-        for hour, packed in db.execute(_CHUNKS, {"hours": list(hours), "node_id": gpu.node_id, "unit": unit}):
-            chunk = formats.Chunk(packed)
-            runs.append(_Run(hour, chunk.times_ms(), chunk.point))
+        runs = [_samples(db, hour, node_id, unit) for hour in hours_with_samples(db, first, last)]
+        packed = db.execute(_CHUNKS, {"hours": list(hours), "node_id": node_id, "unit": unit}).all()
+    for hour, points in packed:
+        chunk = open_chunk(points)
+        runs.append(_Run(hour * _HOUR_MS, chunk.times_ms, chunk.identities, chunk.gauges))
     if until is not None:
         runs = [_cut(run, round(until * 1000)) for run in runs]
-    points = _downsampled(runs, round((end - span_s) * 1000), round(span_s * 1000 / _STEPS) or 1)
-    values = formats.unpack_gauges(b"".join(formats.point_gauges(point) for _, point in points))
+    chosen = _downsampled(runs, round((end - span_s) * 1000), round(span_s * 1000 / _STEPS) or 1)
+    by_run = groupby(chosen, itemgetter(1))
+    rows = [row for number, points in by_run for row in runs[number].gauges([each[2] for each in points])]
+    values = formats.from_little_endian("f", b"".join(rows))
     columns = {name: _rounded(values[position :: len(GAUGES)]) for position, name in enumerate(GAUGES)}
     known = {name: column for name, column in columns.items() if any(each is not None for each in column)}
-    return History(times=[at_ms / 1000 for at_ms, _ in points], gauges=known)
+    return History(times=[each[0] / 1000 for each in chosen], gauges=known)
 
 
 def _samples(db: Connection, hour: int, node_id: int, unit: str) -> _Run:
-    found = db.execute(_SAMPLES[db.dialect.name], slots_of(hour) | {"node_id": node_id}).all()
-    rows = sorted(tuple(row) for row in found if formats.has_unit(row[2], unit))
-
-    def point(index: int) -> bytes:
-        return formats.points_by_unit(hour, [rows[index]], only=unit)[unit][0]
-
-    return _Run(hour, [formats.ms_into(hour, row[0]) for row in rows], point)
-
-
-def _cut(run: _Run, until_ms: int) -> _Run:
-    return run._replace(
-        times_ms=run.times_ms[: bisect_right(run.times_ms, until_ms - run.hour * HOUR_S * 1000)]
+    rows = db.execute(_SAMPLES[db.dialect.name], slots_of(hour) | {"node_id": node_id}).all()
+    times_ms, identities, gauges = formats.points_by_unit(hour, sorted(map(tuple, rows)), only=unit)[unit]
+    return _Run(
+        hour * _HOUR_MS, times_ms, lambda: identities, lambda indexes: map(gauges.__getitem__, indexes)
     )
 
 
-def _downsampled(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[tuple[int, bytes]]:
-    starts = [bisect_left(run.times_ms, from_ms - run.hour * HOUR_S * 1000) for run in runs]
-    if sum(len(run.times_ms) - start for run, start in zip(runs, starts, strict=True)) <= _MOST_POINTS:
-        step_ms = 0
-    chosen: dict[object, tuple[int, bytes]] = {}
-    for (hour, times_ms, point_at), index in zip(runs, starts, strict=True):
-        base_ms = hour * HOUR_S * 1000
+def _cut(run: _Run, until_ms: int) -> _Run:
+    return run._replace(times_ms=run.times_ms[: bisect_right(run.times_ms, until_ms - run.start_ms)])
+
+
+def _downsampled(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[tuple[int, int, int]]:
+    """Each point's time, the number of its run, and its index there."""
+    starts = [bisect_left(run.times_ms, from_ms - run.start_ms) for run in runs]
+    keep_all = sum(len(run.times_ms) for run in runs) - sum(starts) <= _MOST_POINTS
+    chosen: dict[int, tuple[int, int, int]] = {}
+    for number, (run, index) in enumerate(zip(runs, starts, strict=True)):
+        start_ms, times_ms, identities = run.start_ms, run.times_ms, run.identities() if keep_all else ()
         while index < len(times_ms):
-            if step_ms:
-                step = (base_ms + times_ms[index]) // step_ms
-                index = bisect_right(times_ms, (step + 1) * step_ms - 1 - base_ms, index) - 1
-            found = base_ms + times_ms[index], point_at(index)
-            key = step if step_ms else formats.point_identity(found[1])
-            chosen[key] = max(found, chosen.get(key, found))
+            if keep_all:
+                key = identities[index]
+            else:
+                key = (start_ms + times_ms[index]) // step_ms
+                index = bisect_left(times_ms, (key + 1) * step_ms - start_ms, index) - 1
+            found = start_ms + times_ms[index], number, index
+            if key not in chosen or chosen[key] < found:
+                chosen[key] = found
             index += 1
     return sorted(chosen.values())
 
 
-def _rounded(values: Sequence[float]) -> list[float | None]:
+def _rounded(column: "array[float]") -> list[float | None]:
     """To seven digits of the largest, which is all that a 32-bit float has: 399.79998779 was 399.8."""
+    if len(column) > 1 and column.tobytes() == column[:1].tobytes() * len(column):
+        return _rounded(column[:1]) * len(column)
+    values = column.tolist()
     finite = values if math.isfinite(sum(values)) else list(filter(math.isfinite, values))
     largest = max(max(finite, default=0), -min(finite, default=0)) or 1
     return formats.rounded(values, max(6 - math.floor(math.log10(largest)), 0))

@@ -32,7 +32,7 @@ chunks = Table(
     Column("node_id", Id, nullable=False),
     Column("unit", Words, nullable=False),  # PCI-ADDRESS, or PCI-ADDRESS/PARTITION
     Column("point_count", Integer, nullable=False),
-    Column("points", LargeBinary, nullable=False),  # see formats.py
+    Column("points", LargeBinary, nullable=False),  # see chunk_formats.py
     UniqueConstraint("hour", "node_id", "unit"),
 )
 
