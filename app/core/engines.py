@@ -60,6 +60,7 @@ def postgresql_engine(url: URL, most_connections: int) -> Engine:
         pool_size=kept,
         max_overflow=most_connections - kept,
         pool_pre_ping=True,
+        pool_use_lifo=True,  # the connection that was used last has the statements prepared
     )
     event.listen(engine, "connect", _prepare_only_without_pooler)
     event.listen(engine, "before_cursor_execute", _choose_format)

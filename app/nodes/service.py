@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotFound
@@ -36,8 +36,17 @@ _NODES = select(
     _GPU_COUNT.label("gpu_count"),
 )
 _GPUS = select(gpus, nodes.c.name, nodes.c.origin, nodes.c.consent).join_from(gpus, nodes)
-_ONE_GPU = _GPUS.add_columns(nodes.c.inventory).where(gpus.c.identity == bindparam("identity"))
-_ONE_GPU = _ONE_GPU.order_by(gpus.c.present.desc(), gpus.c.id.desc()).execution_options(blobs=True)
+_IS_ASKED, _PRESENT_FIRST = (
+    gpus.c.identity == bindparam("identity"),
+    (gpus.c.present.desc(), gpus.c.id.desc()),
+)
+_ONE_GPU = (
+    _GPUS.add_columns(nodes.c.inventory)
+    .where(_IS_ASKED)
+    .order_by(*_PRESENT_FIRST)
+    .execution_options(blobs=True)
+)
+_PLACE = select(gpus.c.node_id, gpus.c.pci_address).where(_IS_ASKED).order_by(*_PRESENT_FIRST)
 
 
 def list_nodes(context: Context, window: Window, wanted: NodeFilter) -> Listing[NodeSummary]:
@@ -91,7 +100,16 @@ def list_gpus(context: Context, window: Window, wanted: GpuFilter) -> Listing[Gp
 
 def find_gpu(db: Connection, identity: str) -> Row:
     """A card that has moved to another node is found there."""
-    row = db.execute(_ONE_GPU, {"identity": identity}).first()
+    return _one_gpu(db, _ONE_GPU, identity)
+
+
+def find_place(db: Connection, identity: str) -> Row:
+    """Only the GPU's `node_id` and `pci_address`, without its node's inventory."""
+    return _one_gpu(db, _PLACE, identity)
+
+
+def _one_gpu(db: Connection, query: Executable, identity: str) -> Row:
+    row = db.execute(query, {"identity": identity}).first()
     if row is None:
         raise NotFound(f"there is no GPU {identity}")
     return row

@@ -5,6 +5,7 @@ A plane is the same byte of every point. The bytes in a plane are alike, so plan
 
 import functools
 import struct
+import threading
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
@@ -25,6 +26,16 @@ _FIRST_HEADER = struct.Struct("<BHI")  # the version, the gauges in a point, and
 _PARTS = msgspec.msgpack.Decoder(tuple[bytes, memoryview, memoryview, memoryview])
 _LOWER = [position for position in range(GAUGES_BYTES) if position % 4 < 2]
 _UPPER = [position + 2 for position in _LOWER]
+
+
+class _Decompressor(threading.local):
+    """Making one costs as much as using it, and threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.run = zstandard.ZstdDecompressor().decompress
+
+
+_decompressor = _Decompressor()
 
 
 def pack_chunk(points: Points) -> bytes:
@@ -72,7 +83,7 @@ class Chunk(ABC):
 class _Version1(Chunk):
     def __init__(self, packed: bytes) -> None:
         self._count: int = _FIRST_HEADER.unpack_from(packed)[2]
-        self._planes = zstandard.decompress(packed[_FIRST_HEADER.size :])
+        self._planes = _decompressor.run(packed[_FIRST_HEADER.size :])
         self.times_ms = _column("i", self._planes, self._count, 0)
 
     def identities(self) -> Sequence[int]:
@@ -84,8 +95,8 @@ class _Version1(Chunk):
 
 class _Version2(Chunk):
     def __init__(self, packed: bytes) -> None:
-        self._first, *frames = _PARTS.decode(memoryview(packed)[1:])
-        self._times, *self._halves = map(zstandard.ZstdDecompressor().decompress, frames)
+        self._first, times, *self._halves = _PARTS.decode(memoryview(packed)[1:])
+        self._times = _decompressor.run(times)
         self._count = len(self._times) // 8
         self.times_ms = _column("i", self._times, self._count, 0)
 
@@ -95,7 +106,8 @@ class _Version2(Chunk):
 
     def gauges(self, indexes: Sequence[int]) -> list[bytes]:
         masks, count, width = self._first * len(indexes), self._count, 2 * len(self._first)
-        lower, upper = (b"".join([half[index::count] for index in indexes]) for half in self._halves)
+        planes = map(_decompressor.run, self._halves)
+        lower, upper = (b"".join([half[index::count] for index in indexes]) for half in planes)
         halves = array("H", masks * 2)
         halves[0::2] = array("H", lower)
         halves[1::2] = array("H", (int.from_bytes(upper) ^ int.from_bytes(masks)).to_bytes(len(masks)))

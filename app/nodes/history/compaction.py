@@ -13,7 +13,7 @@ from wavewatch.app.core.database import Lock, insert_new, lock
 from wavewatch.app.core.schema import Row, upsert
 from wavewatch.app.nodes.history.chunk_formats import open_chunk, pack_chunk
 from wavewatch.app.nodes.history.formats import Points, points_by_unit
-from wavewatch.app.nodes.history.samples import hours_with_samples, in_slots, slots_of
+from wavewatch.app.nodes.history.samples import hours_with_samples, in_steps, slots_of
 from wavewatch.app.nodes.history.tables import HOUR_S, SLOTS_PER_HOUR, chunks, compactions, samples
 from wavewatch.app.nodes.tables import nodes
 
@@ -27,10 +27,11 @@ _ROWS_IN_A_TURN = 2000  # a longer turn delays pulses, which share the interpret
 _STEPS_IN_A_TURN = 50
 _Unit = tuple[int, str]  # with its node
 _CHUNK_COLUMNS = ("hour", "node_id", "unit", "point_count", "points")
-_SAMPLES = in_slots(
+_SAMPLES = in_steps(
+    samples.c.slot,
     select(samples.c.id, samples.c.node_id, samples.c.at, samples.c.sent_ms, samples.c.gauges)
     .where(samples.c.node_id.between(bindparam("first_node"), bindparam("last_node")))
-    .execution_options(blobs=True)
+    .execution_options(blobs=True),
 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import BigInteger, Connection, Select, any_, bindparam, cast, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, any_, bindparam, cast, func, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, insert_new, lock
@@ -12,15 +12,6 @@ from wavewatch.app.nodes.history.tables import SLOT_S, SLOTS_PER_HOUR, samples
 from wavewatch.app.nodes.stored_pulse import MOST_READINGS, StoredPulse
 from wavewatch.model.messages import PulseMessage
 
-_FIRST, _LAST = (cast(bindparam(name), BigInteger) for name in ("first_slot", "last_slot"))
-_start = select(_FIRST.label("slot")).cte("slots", recursive=True)
-_SLOTS = _start.union_all(select(_start.c.slot + 1).where(_start.c.slot < _LAST))
-# With each slot named, both databases seek to the nodes in it, and do not read the whole fleet's rows.
-_IN_SLOTS = {
-    "sqlite": samples.c.slot.in_(select(_SLOTS.c.slot)),
-    "postgresql": samples.c.slot
-    == any_(func.array(select(func.generate_series(_FIRST, _LAST)).scalar_subquery())),
-}
 _Query = TypeVar("_Query", bound="Select[*tuple[Any, ...]]")
 _NEXT_SLOT = select(func.min(samples.c.slot)).where(samples.c.slot >= bindparam("slot"))
 
@@ -66,11 +57,25 @@ def hours_with_samples(db: Connection, first: int, last: int) -> list[int]:
     return hours
 
 
-def in_slots(query: _Query) -> dict[str, _Query]:
-    """The query for some slots only, by the name of the database's dialect."""
-    return {dialect: query.where(condition) for dialect, condition in _IN_SLOTS.items()}
+def in_steps(column: ColumnElement[int], query: _Query) -> dict[str, _Query]:
+    """The query for some slots or hours only, by the name of the database's dialect.
+
+    With each of them named, both databases seek to the nodes in it, and do not read the whole fleet's rows.
+    """
+    first, last, stride = (cast(bindparam(name), BigInteger) for name in ("first", "last", "stride"))
+    start = select(first.label("step")).cte("steps", recursive=True)
+    counted = start.union_all(select(start.c.step + stride).where(start.c.step + stride <= last))
+    series = func.array(select(func.generate_series(first, last, stride)).scalar_subquery())
+    return {
+        "sqlite": query.where(column.in_(select(counted.c.step))),
+        "postgresql": query.where(column == any_(series)),
+    }
+
+
+def steps(first: int, last: int, stride: int = 1) -> dict[str, int]:
+    """The values for a query from `in_steps`."""
+    return {"first": first, "last": last, "stride": stride}
 
 
 def slots_of(hour: int) -> dict[str, int]:
-    """The values for a query from `in_slots`."""
-    return {"first_slot": hour * SLOTS_PER_HOUR, "last_slot": (hour + 1) * SLOTS_PER_HOUR - 1}
+    return steps(hour * SLOTS_PER_HOUR, (hour + 1) * SLOTS_PER_HOUR - 1)

@@ -3,9 +3,8 @@
 import math
 from array import array
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
@@ -13,9 +12,9 @@ from sqlalchemy import Connection, bindparam, select
 from wavewatch.app.core.context import Context
 from wavewatch.app.nodes.history import formats
 from wavewatch.app.nodes.history.chunk_formats import open_chunk
-from wavewatch.app.nodes.history.samples import hours_with_samples, in_slots, slots_of
+from wavewatch.app.nodes.history.samples import hours_with_samples, in_steps, slots_of, steps
 from wavewatch.app.nodes.history.tables import HOUR_S, chunks, samples
-from wavewatch.app.nodes.service import find_gpu
+from wavewatch.app.nodes.service import find_place
 from wavewatch.model.common import record
 from wavewatch.model.pulse import GAUGES
 
@@ -23,16 +22,18 @@ _HOUR_MS = HOUR_S * 1000
 _STEPS = 360
 _MOST_POINTS = 400  # up to here nothing is left out
 _OUTSIDE_ITS_HOUR_S = 40  # a point's hour follows its slot, which can be so far from its time
-_CHUNKS = (
+_Choice = tuple[int, int, int]  # a point's time, the number of its run, and its index there
+_CHUNKS = in_steps(
+    chunks.c.hour,
     select(chunks.c.hour, chunks.c.points)
-    .where(chunks.c.hour.in_(bindparam("hours", expanding=True)))
     .where(chunks.c.node_id == bindparam("node_id"), chunks.c.unit == bindparam("unit"))
-    .execution_options(blobs=True)
+    .execution_options(blobs=True),
 )
-_SAMPLES = in_slots(
+_SAMPLES = in_steps(
+    samples.c.slot,
     select(samples.c.at, samples.c.sent_ms, samples.c.gauges)
     .where(samples.c.node_id == bindparam("node_id"))
-    .execution_options(blobs=True)
+    .execution_options(blobs=True),
 )
 
 
@@ -61,22 +62,21 @@ def gpu_history(
     first, last = (
         int(at // HOUR_S) for at in (end - span_s - _OUTSIDE_ITS_HOUR_S, end + _OUTSIDE_ITS_HOUR_S)
     )
-    hours = range(last, first - 1, -max(int(span_s / _STEPS / HOUR_S), 1))
+    stride = max(int(span_s / _STEPS / HOUR_S), 1)
+    hours = steps(first + (last - first) % stride, last, stride)
     with context.database.read() as db:
-        gpu = find_gpu(db, gpu_id)
-        node_id, unit = gpu.node_id, formats.unit_name(gpu.pci_address, partition)
+        node_id, pci_address = find_place(db, gpu_id)
+        unit = formats.unit_name(pci_address, partition)
         # Samples first: those that are compacted meanwhile are then found twice, and never missed.
         runs = [_samples(db, hour, node_id, unit) for hour in hours_with_samples(db, first, last)]
-        packed = db.execute(_CHUNKS, {"hours": list(hours), "node_id": node_id, "unit": unit}).all()
+        packed = db.execute(_CHUNKS[db.dialect.name], hours | {"node_id": node_id, "unit": unit}).all()
     for hour, points in packed:
         chunk = open_chunk(points)
         runs.append(_Run(hour * _HOUR_MS, chunk.times_ms, chunk.identities, chunk.gauges))
     if until is not None:
         runs = [_cut(run, round(until * 1000)) for run in runs]
     chosen = _downsampled(runs, round((end - span_s) * 1000), round(span_s * 1000 / _STEPS) or 1)
-    by_run = groupby(chosen, itemgetter(1))
-    rows = [row for number, points in by_run for row in runs[number].gauges([each[2] for each in points])]
-    values = formats.from_little_endian("f", b"".join(rows))
+    values = formats.from_little_endian("f", _gauges(runs, chosen))
     columns = {name: _rounded(values[position :: len(GAUGES)]) for position, name in enumerate(GAUGES)}
     known = {name: column for name, column in columns.items() if any(each is not None for each in column)}
     return History(times=[each[0] / 1000 for each in chosen], gauges=known)
@@ -94,11 +94,10 @@ def _cut(run: _Run, until_ms: int) -> _Run:
     return run._replace(times_ms=run.times_ms[: bisect_right(run.times_ms, until_ms - run.start_ms)])
 
 
-def _downsampled(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[tuple[int, int, int]]:
-    """Each point's time, the number of its run, and its index there."""
+def _downsampled(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[_Choice]:
     starts = [bisect_left(run.times_ms, from_ms - run.start_ms) for run in runs]
     keep_all = sum(len(run.times_ms) for run in runs) - sum(starts) <= _MOST_POINTS
-    chosen: dict[int, tuple[int, int, int]] = {}
+    chosen: dict[int, _Choice] = {}
     for number, (run, index) in enumerate(zip(runs, starts, strict=True)):
         start_ms, times_ms, identities = run.start_ms, run.times_ms, run.identities() if keep_all else ()
         while index < len(times_ms):
@@ -112,6 +111,15 @@ def _downsampled(runs: Sequence[_Run], from_ms: int, step_ms: int) -> list[tuple
                 chosen[key] = found
             index += 1
     return sorted(chosen.values())
+
+
+def _gauges(runs: Sequence[_Run], chosen: Sequence[_Choice]) -> bytes:
+    """Each run is asked once, since a chunk decompresses its gauges each time."""
+    indexes = defaultdict(list)
+    for _, number, index in chosen:
+        indexes[number].append(index)
+    rows = {number: iter(runs[number].gauges(own)) for number, own in indexes.items()}
+    return b"".join([next(rows[number]) for _, number, _ in chosen])
 
 
 def _rounded(column: "array[float]") -> list[float | None]:
