@@ -16,7 +16,8 @@ from wavewatch.app.nodes.batches import pack_batch, unpack_batch
 from wavewatch.app.nodes.history import formats
 from wavewatch.app.nodes.history.chunk_formats import open_chunk, pack_chunk
 from wavewatch.app.nodes.history.tables import chunks
-from wavewatch.app.nodes.stored_pulse import summarise, unpack_pulse
+from wavewatch.app.nodes.stored_pulse import unpack_pulse
+from wavewatch.app.nodes.summaries import summarise
 
 pytestmark = pytest.mark.synthetic
 RELEASED = """utilization_percent memory_activity_percent memory_used_bytes power_watts power_limit_watts
@@ -94,7 +95,7 @@ def test_late_pulses_are_merged_into_a_chunk_of_version_1(server):
     node, hour = PastNode(server), int(START // 3600) - 1
     server.now += 600
     times = [hour * 3600 + seconds for seconds in (0, 10, 20)]
-    rows = [formats.pack_gauges([card(power_watts=watts)]) for watts in (1.5, 3.5)]
+    rows = [formats.pack_gauges(card(power_watts=watts).gauges) for watts in (1.5, 3.5)]
     old = version_1(formats.Points([0, 20_000], [at * 1000 % 2**32 for at in times[::2]], rows))
     with server.context.database.write() as db:
         db.execute(
