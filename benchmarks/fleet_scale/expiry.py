@@ -1,5 +1,6 @@
 """Removing a large fleet's history: an expired hour of chunks, and an hour of compacted samples."""
 
+import os
 import shutil
 import statistics
 import time
@@ -37,7 +38,7 @@ def plant_expired_hour(ours: Site, reel: Reel, nodes: int) -> None:
     hour, c = int(kept_from(ours.context) // HOUR_S) - 1, chunks.c
     times, rows = range(hour * HOUR_S, (hour + 1) * HOUR_S, SLOT_S), []
     for number in range(min(nodes, NODES_PER_JOB)):
-        taken = (ours.intake.accept(Push(number + 1, reel.body(number, at), at)).sample for at in times)
+        taken = (ours.intake.accept(Push(number + 1, reel.packed(number, at), at)).sample for at in times)
         units = points_by_unit(hour, [(each.at, each.sent_ms, each.gauges) for each in taken])
         same = {"hour": hour, "node_id": number + 1, "point_count": 0}
         rows += [same | {"unit": unit, "points": pack_chunk(points)} for unit, points in units.items()]
@@ -101,6 +102,7 @@ def _time(ours: Site, task: Callable[[Context, str], float], what: str, name: st
         with context.database.read() as db:
             db.execute(text("VACUUM ANALYZE"))
             db.execute(text("CHECKPOINT"))
+    os.sync()  # or the first commit would wait for what the filling wrote
     spans: list[float] = []
     write = context.database.write
 

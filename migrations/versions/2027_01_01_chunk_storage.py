@@ -1,4 +1,4 @@
-"""Stops PostgreSQL from trying to compress chunks, which are compressed already. No row is rewritten."""
+"""Sets how PostgreSQL keeps chunks. No row is rewritten."""
 
 from alembic import op
 
@@ -8,4 +8,11 @@ down_revision = "0011"
 
 def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
-        op.execute("ALTER TABLE chunks ALTER COLUMN points SET STORAGE EXTERNAL")
+        op.execute(
+            "ALTER TABLE chunks ALTER COLUMN points SET STORAGE EXTERNAL"
+        )  # they are compressed already
+        # By default, the space of expired chunks is reused only once they are a fifth of the table.
+        op.execute(
+            "ALTER TABLE chunks SET "
+            "(autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_scale_factor = 0.05)"
+        )

@@ -1,5 +1,6 @@
 """Writes and reads the gauges that are not compacted yet."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -71,5 +72,5 @@ def steps(first: int, last: int, stride: int = 1) -> dict[str, int]:
     return {"first": first, "last": last, "stride": stride}
 
 
-def slots_of(hour: int) -> dict[str, int]:
-    return steps(hour * SLOTS_PER_HOUR, (hour + 1) * SLOTS_PER_HOUR - 1)
+def slots_of(hour: int, first: int = 0, last: int = sys.maxsize) -> dict[str, int]:
+    return steps(max(hour * SLOTS_PER_HOUR, first), min((hour + 1) * SLOTS_PER_HOUR - 1, last))

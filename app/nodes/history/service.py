@@ -13,7 +13,7 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.nodes.history import formats
 from wavewatch.app.nodes.history.chunk_formats import open_chunk
 from wavewatch.app.nodes.history.samples import hours_with_samples, in_steps, slots_of, steps
-from wavewatch.app.nodes.history.tables import HOUR_S, chunks, samples
+from wavewatch.app.nodes.history.tables import HOUR_S, SLOT_S, SLOTS_PER_HOUR, chunks, samples
 from wavewatch.app.nodes.service import find_place
 from wavewatch.model.common import record
 from wavewatch.model.pulse import GAUGES
@@ -21,7 +21,7 @@ from wavewatch.model.pulse import GAUGES
 _HOUR_MS = HOUR_S * 1000
 _STEPS = 360
 _MOST_POINTS = 400  # up to here nothing is left out
-_OUTSIDE_ITS_HOUR_S = 40  # a point's hour follows its slot, which can be so far from its time
+_SLOT_OFF_S = 40  # a point's slot, which decides its hour, can be so far from its time
 _Choice = tuple[int, int, int]  # a point's time, the number of its run, and its index there
 _CHUNKS = in_steps(
     chunks.c.hour,
@@ -59,16 +59,18 @@ def gpu_history(
 ) -> History:
     """Where there are more than a few hundred points, the last of each equal step stands for it."""
     end = context.now() if until is None else until
-    first, last = (
-        int(at // HOUR_S) for at in (end - span_s - _OUTSIDE_ITS_HOUR_S, end + _OUTSIDE_ITS_HOUR_S)
-    )
+    first_slot, last_slot = (int(at // SLOT_S) for at in (end - span_s - _SLOT_OFF_S, end + _SLOT_OFF_S))
+    first, last = first_slot // SLOTS_PER_HOUR, last_slot // SLOTS_PER_HOUR
     stride = max(int(span_s / _STEPS / HOUR_S), 1)
     hours = steps(first + (last - first) % stride, last, stride)
     with context.database.read() as db:
         node_id, pci_address = find_place(db, gpu_id)
         unit = formats.unit_name(pci_address, partition)
         # Samples first: those that are compacted meanwhile are then found twice, and never missed.
-        runs = [_samples(db, hour, node_id, unit) for hour in hours_with_samples(db, first, last)]
+        runs = [
+            _samples(db, hour, slots_of(hour, first_slot, last_slot), node_id, unit)
+            for hour in hours_with_samples(db, first, last)
+        ]
         packed = db.execute(_CHUNKS[db.dialect.name], hours | {"node_id": node_id, "unit": unit}).all()
     for hour, points in packed:
         chunk = open_chunk(points)
@@ -82,8 +84,8 @@ def gpu_history(
     return History(times=[each[0] / 1000 for each in chosen], gauges=known)
 
 
-def _samples(db: Connection, hour: int, node_id: int, unit: str) -> _Run:
-    rows = db.execute(_SAMPLES[db.dialect.name], slots_of(hour) | {"node_id": node_id}).all()
+def _samples(db: Connection, hour: int, slots: dict[str, int], node_id: int, unit: str) -> _Run:
+    rows = db.execute(_SAMPLES[db.dialect.name], slots | {"node_id": node_id}).all()
     times_ms, identities, gauges = formats.points_by_unit(hour, sorted(map(tuple, rows)), only=unit)[unit]
     return _Run(
         hour * _HOUR_MS, times_ms, lambda: identities, lambda indexes: map(gauges.__getitem__, indexes)
@@ -127,6 +129,8 @@ def _rounded(column: "array[float]") -> list[float | None]:
     if len(column) > 1 and column.tobytes() == column[:1].tobytes() * len(column):
         return _rounded(column[:1]) * len(column)
     values = column.tolist()
+    if all(map(float.is_integer, values)):
+        return list(map(int, values))  # far cheaper to write as JSON
     finite = values if math.isfinite(sum(values)) else list(filter(math.isfinite, values))
     largest = max(max(finite, default=0), -min(finite, default=0)) or 1
     return formats.rounded(values, max(6 - math.floor(math.log10(largest)), 0))

@@ -140,6 +140,30 @@ def test_a_long_span_is_thinned_evenly_and_ends_with_the_newest_point(tmp_path):
         assert len(node.history(3600)["times"]) == 361
 
 
+def test_a_span_has_its_first_and_last_points_though_the_nodes_clock_is_off(tmp_path):
+    with Server(tmp_path, now=START + 600) as server:
+        times = [HOUR_AGO + 10 * step for step in range(-9, 10)]
+        for off_s in (-29, 29):
+            node = PastNode(server, f"gpu{off_s}")
+            pushes = [
+                arrival(node.id, at + off_s, card(power_watts=1))._replace(received_at=at) for at in times
+            ]
+            Intake(server.context).store(pushes)
+            for _ in range(2):
+                assert node.history(60, until=HOUR_AGO + 60)["times"] == times[9:16]
+                assert node.history(60, until=HOUR_AGO - 10)["times"] == times[2:9]
+                compact_all(server)
+
+
+def test_a_span_of_months_reads_one_hour_for_each_step(server):
+    node = PastNode(server)
+    server.now += 3000
+    node.send([START - 3600 * hours for hours in range(1, 20)])
+    compact_all(server)
+    times = node.history(90 * 86_400, until=HOUR_AGO + 60)["times"]
+    assert times == [HOUR_AGO - 3600 * hours for hours in (18, 12, 6, 0)]
+
+
 def test_unknown_stays_unknown_and_an_absurd_value_becomes_so(tmp_path):
     with Server(tmp_path, now=START + 600) as server:
         node, watts = PastNode(server), {HOUR_AGO: 0, HOUR_AGO + 10: None, HOUR_AGO + 20: 1e300}
