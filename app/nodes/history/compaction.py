@@ -23,6 +23,7 @@ _PAUSE_S = 0.75  # between turns; with it, 100,000 GPUs' hour takes about half a
 _BEHIND_AFTER_S, _CATCH_UP_PAUSE_S = 3 * HOUR_S, 0.1  # or a larger fleet would never catch up
 _NODES_AT_ONCE = 8
 _ROWS_AT_ONCE = 5000  # in a transaction
+_REMOVED_AT_ONCE = 3000  # a slot of a large fleet has more
 _ROWS_IN_A_TURN = 2000  # a longer turn delays pulses, which share the interpreter with it
 _STEPS_IN_A_TURN = 50
 _Unit = tuple[int, str]  # with its node
@@ -118,10 +119,15 @@ def _remove(context: Context, job: Row) -> int:
     with context.database.write() as db:
         fleet_size = db.scalar(select(func.max(nodes.c.id))) or 1
         until = min(job.next_slot + max(_ROWS_AT_ONCE // fleet_size, 1), end)
-        merged = c.id + 0 <= job.last_sample_id  # the sum keeps the planner from going by id
-        removed = db.execute(delete(samples).where(c.slot.between(job.next_slot, until - 1), merged)).rowcount
-        progress = delete(compactions) if until == end else update(compactions).values(next_slot=until)
-        db.execute(progress.where(*_unchanged(job)))
+        # The sums keep the planner from going by id.
+        merged = c.slot.between(job.next_slot, until - 1) & (c.id + 0 <= job.last_sample_id)
+        in_parts = not context.database.shared  # on SQLite, pulses wait for the transaction
+        if in_parts:
+            merged = c.id.in_(select(c.id).where(merged).order_by(c.id + 0).limit(_REMOVED_AT_ONCE))
+        removed = db.execute(delete(samples).where(merged)).rowcount
+        if not in_parts or removed < _REMOVED_AT_ONCE:
+            progress = delete(compactions) if until == end else update(compactions).values(next_slot=until)
+            db.execute(progress.where(*_unchanged(job)))
     return removed
 
 

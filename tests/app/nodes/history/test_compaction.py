@@ -81,6 +81,18 @@ def test_nodes_that_pulse_very_often_are_taken_one_at_a_time(tmp_path, monkeypat
         assert ([node.history()["times"] for node in nodes], count(server, samples)) == ([times] * 2, 0)
 
 
+def test_sqlite_removes_a_large_slot_in_several_transactions(tmp_path, monkeypatch):
+    monkeypatch.setattr(compaction, "_STEPS_IN_A_TURN", 1)
+    monkeypatch.setattr(compaction, "_REMOVED_AT_ONCE", 4)
+    with Server(tmp_path, now=START + 600) as server:
+        node, times, left = PastNode(server), [HOUR_AGO + n for n in range(10)], []
+        node.send(times)
+        while compaction.compact(server.context, "") < server.now + 1:
+            left.append(count(server, samples))
+        assert (sorted(set(left)), count(server, compactions)) == ([0, 2, 6, 10], 0)
+        assert node.history()["times"] == times
+
+
 def test_a_step_that_another_process_has_done_is_not_done_again(server):
     node = PastNode(server)
     server.now += 600
