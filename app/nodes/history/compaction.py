@@ -11,8 +11,9 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, insert_new, lock
 from wavewatch.app.core.schema import Row, upsert
-from wavewatch.app.nodes.history.formats import Chunk, pack_chunk, point_identity, point_ms, points_by_unit
-from wavewatch.app.nodes.history.samples import hours_with_samples, in_slots, slots_of
+from wavewatch.app.nodes.history.chunk_formats import open_chunk, pack_chunk
+from wavewatch.app.nodes.history.formats import Points, points_by_unit
+from wavewatch.app.nodes.history.samples import hours_with_samples, in_steps, slots_of
 from wavewatch.app.nodes.history.tables import HOUR_S, SLOTS_PER_HOUR, chunks, compactions, samples
 from wavewatch.app.nodes.tables import nodes
 
@@ -22,14 +23,16 @@ _PAUSE_S = 0.75  # between turns; with it, 100,000 GPUs' hour takes about half a
 _BEHIND_AFTER_S, _CATCH_UP_PAUSE_S = 3 * HOUR_S, 0.1  # or a larger fleet would never catch up
 _NODES_AT_ONCE = 8
 _ROWS_AT_ONCE = 5000  # in a transaction
+_REMOVED_AT_ONCE = 3000  # a slot of a large fleet has more
 _ROWS_IN_A_TURN = 2000  # a longer turn delays pulses, which share the interpreter with it
 _STEPS_IN_A_TURN = 50
 _Unit = tuple[int, str]  # with its node
 _CHUNK_COLUMNS = ("hour", "node_id", "unit", "point_count", "points")
-_SAMPLES = in_slots(
+_SAMPLES = in_steps(
+    samples.c.slot,
     select(samples.c.id, samples.c.node_id, samples.c.at, samples.c.sent_ms, samples.c.gauges)
     .where(samples.c.node_id.between(bindparam("first_node"), bindparam("last_node")))
-    .execution_options(blobs=True)
+    .execution_options(blobs=True),
 )
 
 
@@ -99,10 +102,15 @@ def _merged(hour: int, rows: Sequence[Row], earlier: Sequence[Row]) -> dict[_Uni
     for node_id, of_node in of_nodes.items():
         for unit, points in points_by_unit(hour, sorted(of_node.values())).items():
             if old := old_chunks.get((node_id, unit)):
-                once = {point_identity(each): each for each in (*points, *Chunk(old).points())}
-                points = sorted(once.values(), key=point_ms)
-            merged[node_id, unit] = len(points), pack_chunk(points)
+                points = _joined(points, open_chunk(old).points())
+            merged[node_id, unit] = len(points.gauges), pack_chunk(points)
     return merged
+
+
+def _joined(late: Points, earlier: Points) -> Points:
+    once = {point[1]: point for points in (late, earlier) for point in zip(*points, strict=True)}
+    times_ms, identities, gauges = zip(*sorted(once.values()), strict=True)
+    return Points([*times_ms], [*identities], [*gauges])
 
 
 def _remove(context: Context, job: Row) -> int:
@@ -111,10 +119,15 @@ def _remove(context: Context, job: Row) -> int:
     with context.database.write() as db:
         fleet_size = db.scalar(select(func.max(nodes.c.id))) or 1
         until = min(job.next_slot + max(_ROWS_AT_ONCE // fleet_size, 1), end)
-        merged = c.id + 0 <= job.last_sample_id  # the sum keeps the planner from going by id
-        removed = db.execute(delete(samples).where(c.slot.between(job.next_slot, until - 1), merged)).rowcount
-        progress = delete(compactions) if until == end else update(compactions).values(next_slot=until)
-        db.execute(progress.where(*_unchanged(job)))
+        # The sums keep the planner from going by id.
+        merged = c.slot.between(job.next_slot, until - 1) & (c.id + 0 <= job.last_sample_id)
+        in_parts = not context.database.shared  # on SQLite, pulses wait for the transaction
+        if in_parts:
+            merged = c.id.in_(select(c.id).where(merged).order_by(c.id + 0).limit(_REMOVED_AT_ONCE))
+        removed = db.execute(delete(samples).where(merged)).rowcount
+        if not in_parts or removed < _REMOVED_AT_ONCE:
+            progress = delete(compactions) if until == end else update(compactions).values(next_slot=until)
+            db.execute(progress.where(*_unchanged(job)))
     return removed
 
 
