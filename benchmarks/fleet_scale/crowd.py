@@ -24,15 +24,20 @@ class Answer(NamedTuple):
     stored: bool
 
 
+def head(kind: str, token: str, media: str) -> bytes:
+    """The agent's own headers, with a place for the length."""
+    return (
+        f"POST /api/v1/agent/{kind} HTTP/1.1\r\nHost: wavewatch\r\nAccept-Encoding: identity\r\n"
+        f"Content-Length: %d\r\nAuthorization: Bearer {token}\r\nContent-Type: {media}\r\n\r\n"
+    ).encode()
+
+
 class _Agent(asyncio.Protocol):
     """One connection that stays open, with the headers and the body sent apart, as the real agent does."""
 
     def __init__(self, reel: Reel, number: int, token: str, answers: list[Answer]) -> None:
         self._reel, self._number, self._answers = reel, number, answers
-        self._headers = (
-            "POST /api/v1/agent/pulse HTTP/1.1\r\nHost: wavewatch\r\nAccept-Encoding: identity\r\n"
-            f"Content-Length: %d\r\nAuthorization: Bearer {token}\r\nContent-Type: {MEDIA_TYPE}\r\n\r\n"
-        ).encode()
+        self._headers = head("pulse", token, MEDIA_TYPE)
         self.due_at: float | None = None
         self.timer: asyncio.TimerHandle | None = None
 
@@ -65,7 +70,7 @@ async def _push(pipe: Connection, reel: Reel, port: int, tokens: list[str]) -> l
     start = time.time() + 0.2
     for agent in agents:
         agent.schedule(start + random.uniform(0, INTERVAL_S))
-    await _until_told(pipe)
+    await until_told(pipe)
     for agent in agents:
         agent.timer.cancel()
     deadline = time.monotonic() + INTERVAL_S
@@ -92,10 +97,10 @@ async def _export(
             self._transport.write(head % len(page) + page)
 
     await asyncio.get_running_loop().create_server(Exporter, sock=listener, backlog=4096)
-    await _until_told(pipe)
+    await until_told(pipe)
 
 
-async def _until_told(pipe: Connection) -> None:
+async def until_told(pipe: Connection) -> None:
     pipe.send("ready")
     await asyncio.to_thread(pipe.recv)
 
@@ -106,7 +111,7 @@ def _play(part: Callable[..., Any], pipe: Connection, *arguments: Any) -> None:
 
 
 @contextmanager
-def _playing(part: Callable[..., Any], *arguments: Any) -> Iterator[list[Any]]:
+def playing(part: Callable[..., Any], *arguments: Any) -> Iterator[list[Any]]:
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(target=_play, args=(part, theirs, *arguments))
     process.start()
@@ -124,9 +129,9 @@ def _playing(part: Callable[..., Any], *arguments: Any) -> Iterator[list[Any]]:
 
 def agents(reel: Reel, port: int, tokens: list[str]) -> Any:
     """Its list has an Answer for each pulse, once the block has ended."""
-    return _playing(_push, reel, port, tokens)
+    return playing(_push, reel, port, tokens)
 
 
 def exporters(reel: Reel, listener: socket.socket, nodes: int, gauge_count: int) -> Any:
     """Node N answers at /N, with the first `gauge_count` gauges of each GPU."""
-    return _playing(_export, reel, listener, nodes, gauge_count)
+    return playing(_export, reel, listener, nodes, gauge_count)

@@ -21,6 +21,7 @@ from wavewatch.app.nodes.history.samples import SampleRow
 from wavewatch.app.nodes.history.tables import HOUR_S, SLOT_S, SLOTS_PER_HOUR, chunks, compactions, samples
 from wavewatch.app.work.queue import ensure
 from wavewatch.app.work.tables import work
+from wavewatch.model.messages import InventoryMessage
 
 DATABASES = ("SQLite", "PostgreSQL")
 _COMPACT = "compact-history"
@@ -47,14 +48,19 @@ class Site:
             ensure(db, _COMPACT, [""], 0)
             db.execute(update(work).values(due_at=time.time() + 86_400))
         self.tokens: list[str] = []
+        self._enroller, self._nodes = identify(self.context, self.fleet_token, ("api",)), 0
 
     def enrol(self, nodes: int) -> None:
-        caller, stations = identify(self.context, self.fleet_token, ("api",)), load.stations()
+        stations = load.stations()
         for number in range(nodes):
-            self.tokens.append(enrol(self.context, caller, load.node_name(number)))
-            store_inventory(
-                self.context, number + 1, load.inventory(stations[number % len(stations)], number)
-            )
+            inventory = load.inventory(stations[number % len(stations)], number)
+            self.tokens.append(self.add_node(load.node_name(number), inventory))
+
+    def add_node(self, name: str, inventory: InventoryMessage) -> str:
+        """Gives its credential."""
+        token, self._nodes = enrol(self.context, self._enroller, name), self._nodes + 1
+        store_inventory(self.context, self._nodes, inventory)
+        return token
 
     def start_jobs(self, reel: load.Reel) -> None:
         for first in range(0, len(self.tokens), 250):

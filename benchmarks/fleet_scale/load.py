@@ -46,7 +46,6 @@ _HOST = HostReading(
     file_servers=(FileServer(name="10.20.0.5", file_system="nfs4", path="/mnt/data", state="answers"),),
     pcie=PcieSettings(virtual_machine=False, iommu="passthrough", vendors=("nvidia",), acs_redirects=()),
 )
-_one_copy: dict[bytes, bytes] = {}
 
 
 def node_name(number: int) -> str:
@@ -64,15 +63,17 @@ def pulses(station: SimulatedAgent, times: list[float]) -> Iterator[PulseMessage
     chance = random.Random(station.machine.name)
     for at in times:
         message = next(sent.message for sent in station.step(at) if isinstance(sent.message, PulseMessage))
-        gpus = tuple(_noisier(reading, chance) for reading in message.pulse.gpus)
         owned = {"job": _JOB, "job_name": _JOB, "slurm_job": _JOB, "environment": _ENVIRONMENT}
         processes = tuple(replace(process, **owned) for process in message.pulse.processes)
-        names = [*(each.name for each in message.pulse.collectors), "infiniband", "mounts", "pcie"]
-        timed = tuple(
-            CollectorHealth(name=name, state="ok", duration_s=chance.random() / 100) for name in names
-        )
-        pulse = replace(message.pulse, gpus=gpus, processes=processes, collectors=timed, host=_HOST)
-        yield replace(message, pulse=pulse)
+        yield like_real(replace(message, pulse=replace(message.pulse, processes=processes)), chance)
+
+
+def like_real(message: PulseMessage, chance: random.Random) -> PulseMessage:
+    """With what the simulator leaves out: noise, health, ports, mounts and the collectors' times."""
+    gpus = tuple(_noisier(reading, chance) for reading in message.pulse.gpus)
+    names = [*(each.name for each in message.pulse.collectors), "infiniband", "mounts", "pcie"]
+    timed = tuple(CollectorHealth(name=name, state="ok", duration_s=chance.random() / 100) for name in names)
+    return replace(message, pulse=replace(message.pulse, gpus=gpus, collectors=timed, host=_HOST))
 
 
 def _noisier(reading: GpuReading, chance: random.Random) -> GpuReading:
@@ -130,13 +131,14 @@ class Reel:
         self._tails: list[list[bytes]] = []
         self._parts: list[list[tuple[bytes, bytes]]] = []
         self._values: list[list[tuple[float, ...]]] = []
+        one_copy: dict[bytes, bytes] = {}
         for station in stations():
             messages = list(pulses(station, [1e9 + at for at in times]))[-_FRAMES:]
             bodies = [msgspec.json.encode(each) for each in messages]
             self._tails.append(
                 [each.partition(b',"boot"')[2].rpartition(b',"uptime_s"')[0] for each in bodies]
             )
-            self._parts.append([_opened(each) for each in bodies])
+            self._parts.append([(one_copy.setdefault(a, a), b) for a, b in map(opened, bodies)])
             self._values.append([values(each) for each in messages])
 
     def body(self, number: int, at: float) -> bytes:
@@ -166,10 +168,10 @@ def _frame(job: int, at: float) -> int:
     return (int(at // INTERVAL_S) + 37 * job) % _FRAMES
 
 
-def _opened(body: bytes) -> tuple[bytes, bytes]:
+def opened(body: bytes) -> tuple[bytes, bytes]:
     """The steady part, and the columns of the changing one."""
     steady, changing = map(zlib.decompress, parts_of(pack(body)))
-    return _one_copy.setdefault(steady, steady), changing[changing.index(b',"gauges"') :]
+    return steady, changing[changing.index(b',"gauges"') :]
 
 
 def joined(steady: bytes, columns: bytes, at: float, uptime_s: float) -> bytes:

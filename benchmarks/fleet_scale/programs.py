@@ -22,7 +22,7 @@ import psutil
 
 class Program:
     def __init__(self, pid: int, port: int, ready_path: str | None = None) -> None:
-        self.port, self.token, self._process = port, "", psutil.Process(pid)
+        self.pid, self.port, self.token, self._process = pid, port, "", psutil.Process(pid)
         self._http = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
         for _ in range(1200 if ready_path else 0):
             with contextlib.suppress(OSError, RuntimeError):
