@@ -32,7 +32,7 @@ def routing_of(context: Context, incident_id: int) -> Routing:
             raise NotFound(f"there is no incident {incident_id}")
         tree = tree_around(db, incident_id)
         incident, is_open = tree.by_id.get(incident_id, tree.root), tree.root.resolved_at is None
-        router = Router(context.settings, db, None if is_open else incident_id)
+        router = Router(context.settings, db, None if is_open else [incident_id])
         jobs = [incident] if incident.kind == "job" else [*tree.jobs, *router.for_each_job(tree.faults)]
         found: dict[Recipient, Destination] = {}
         own = {each.id for each in (*jobs, incident)}

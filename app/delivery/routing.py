@@ -1,12 +1,13 @@
 """Says who should hear of an incident, and knows who has."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, exists, select
 
+from wavewatch.app.core.chunks import in_chunks
 from wavewatch.app.core.schema import Row
 from wavewatch.app.core.settings import Settings
 from wavewatch.app.delivery import matching
@@ -31,14 +32,14 @@ class Told(NamedTuple):
 class Router:
     """For one transaction, or one read."""
 
-    def __init__(self, settings: Settings, db: Connection, only: int | None = None) -> None:
-        """It knows who has heard of every open incident, or of `only` that one."""
+    def __init__(self, settings: Settings, db: Connection, only: Collection[int] | None = None) -> None:
+        """It knows who has heard of every open incident, or of `only` these."""
         self._db, self.channels = db, all_channels(settings, db)
         self.routes = [each.route for each in self.channels.values()]
         self.has_owners = any(each.is_for_owners for each in self.routes)
         self._labels: dict[int, list[Mapping[str, str]]] = {}
         self.told: dict[int, dict[Recipient, Told]] = defaultdict(dict)
-        wanted = incidents.c.resolved_at.is_(None) if only is None else incidents.c.id == only
+        wanted = incidents.c.resolved_at.is_(None) if only is None else incidents.c.id.in_(only)
         for row in db.execute(select(recipients).join(incidents).where(wanted)):
             if row.channel in self.channels:
                 self.told[row.incident_id][Recipient(row.channel, row.address)] = Told(
@@ -70,7 +71,7 @@ class Router:
             c.resolved_at.is_(None) | (c.resolved_at >= began),
         )
         query = select(jobs.c.id.label("job_id"), jobs.c.name.label("job_name"), *jobs.c[JobOwner._fields])
-        for some in _in_chunks({job_id for each in faults for job_id in each.alerting.affected}):
+        for some in in_chunks({job for each in faults for job in each.alerting.affected}, _KEYS_AT_ONCE):
             found |= {row.job_id: row for row in self._db.execute(query.where(jobs.c.id.in_(some), ~hangs))}
         for each in faults:
             yield from (
@@ -120,14 +121,9 @@ class Router:
         """Of the suspect's node, or else of all the job's nodes."""
         found = set[bytes | None]()
         labels = select(nodes.c.labels).distinct()
-        for names in _in_chunks({each.node for each in parts if each.node}):
+        for names in in_chunks({each.node for each in parts if each.node}, _KEYS_AT_ONCE):
             found.update(self._db.scalars(labels.where(nodes.c.name.in_(names))))
         for job in (each for each in parts if each.job_id and not each.node):
             this_run = ranks.c.ended_at.is_(None) | (ranks.c.ended_at >= job.since)
             found.update(self._db.scalars(labels.join(ranks).where(ranks.c.job_id == job.job_id, this_run)))
         return [msgspec.json.decode(each) for each in found if each]
-
-
-def _in_chunks(keys: Iterable[object]) -> list[list[object]]:
-    every = list(keys)
-    return [every[first : first + _KEYS_AT_ONCE] for first in range(0, len(every), _KEYS_AT_ONCE)]

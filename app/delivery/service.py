@@ -34,7 +34,8 @@ def announce(
     if status == "resolved":
         announce_end(context, db, incident)
         return
-    router, tree = Router(context.settings, db), tree_around(db, incident.id)
+    tree = tree_around(db, incident.id)
+    router = Router(context.settings, db, only=list(tree.by_id))
     record, before = tree.by_id[incident.id], dict(router.told[incident.id])
     as_owner = dict.fromkeys(router.operators(tree, record), False)
     if incident.kind == "job":
@@ -57,7 +58,7 @@ def announce(
 
 
 def announce_end(context: Context, db: Connection, incident: Incident) -> None:
-    router = Router(context.settings, db, only=incident.id)
+    router = Router(context.settings, db, only=[incident.id])
     heard = router.told[incident.id]
     if incident.paged_at is not None:  # an option's channel may have heard before recipients were recorded
         everything = (Recipient(each.channel) for each in router.routes if each.takes_everything)

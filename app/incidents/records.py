@@ -107,7 +107,7 @@ def find_incidents(db: Connection, *conditions: ColumnElement[bool]) -> list[Inc
 
 
 def _records(rows: Iterable[Row]) -> list[IncidentRecord]:
-    return [IncidentRecord._make((*row[:-1], _DECODER.decode(row.alerting or b"{}"))) for row in rows]
+    return [IncidentRecord._make((*row[:-1], _DECODER.decode(row[-1] or b"{}"))) for row in rows]
 
 
 def tracked(db: Connection, *scopes: str) -> list[IncidentRecord]:

@@ -1,6 +1,6 @@
 """An incident's timeline, and the lock under which incidents change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from sqlalchemy import Connection, insert
@@ -23,3 +23,9 @@ def writing(context: Context) -> Iterator[Connection]:
 def log(db: Connection, incident_id: int, now: float, kind: str, text: str) -> None:
     """Only within `writing`: the stream relies on that order."""
     db.execute(_ADD, {"incident_id": incident_id, "at": now, "kind": kind, "text": text})
+
+
+def log_all(db: Connection, now: float, kind: str, texts: Mapping[int, str]) -> None:
+    """Like `log`, by the incidents' ids."""
+    if rows := [{"incident_id": key, "at": now, "kind": kind, "text": text} for key, text in texts.items()]:
+        db.execute(_ADD, rows)

@@ -22,18 +22,30 @@ from wavewatch.diagnosis.wording import count, duration, listing
 _AGAIN_S = 6  # for its timers only: a change of any incident starts it at once
 # A group alerts once it has stopped growing, so that the alert can say how large it is.
 _GROUP_QUIET_S, _GROUP_WAIT_S = 10, 30
+# Each pass reads all open incidents. While there are many, their changes share a pass.
+_MANY, _REST_PER_INCIDENT_S = 200, 0.002
+
+
+class _LastPass:
+    def __init__(self, _context: Context) -> None:
+        self.ended_at = self.rest_s = 0.0
 
 
 def send_due(context: Context, _key: str) -> float | None:
     def load(db: Connection) -> OpenIncidents:
         return OpenIncidents(find_incidents(db, incidents.c.resolved_at.is_(None)), context.now)
 
+    last = context.instance(_LastPass)
+    if 0 < (left_s := last.ended_at + last.rest_s - context.now()) <= last.rest_s:
+        return context.now() + left_s
     follow_clock(context)
     steps = (folding.unfold, folding.fold, groups.gather, groups.describe, _summarise, _alert)
     with context.database.read() as db:
         open_ = load(db)
-        news = any(untold(Router(context.settings, db), open_.by_id.values(), context.now))
-    if news or any(next(step(open_), None) for step in steps):  # seldom, and until then no writer waits
+        is_needed = any(next(step(open_), None) for step in steps) or any(
+            untold(Router(context.settings, db), open_.by_id.values(), context.now)
+        )
+    if is_needed:  # seldom, and until then no writer waits
         with timeline.writing(context) as db:
             reconciler, open_ = Reconciler(context, db), load(db)
             for step in steps:
@@ -42,6 +54,8 @@ def send_due(context: Context, _key: str) -> float | None:
                     change(reconciler)
                 open_ = load(db) if changes else open_
             tell_untold(context, db, open_.by_id.values())
+    last.ended_at, many = context.now(), len(open_.by_id) >= _MANY
+    last.rest_s = min(len(open_.by_id) * _REST_PER_INCIDENT_S, _AGAIN_S) if many else 0
     return context.now() + _AGAIN_S if open_.by_id else None
 
 
@@ -77,10 +91,13 @@ def _alert(open_: OpenIncidents) -> Iterator[Change]:
         elif _is_overdue(open_, root):
             why = f"Nobody has acknowledged it in {duration(open_.clock() - (root.paged_at or 0))}."
             yield partial(Reconciler.escalate, known=root, why=why)
-        for each in (root, *open_.descendants(root)):
-            held = None if each.paged_at is not None else _held(open_, each)
-            if held != each.held and not (each is root and wanted):
-                yield partial(_hold, each, held)
+        tree = (root, *open_.descendants(root))
+        reasons = ((each, None if each.paged_at is not None else _held(open_, each)) for each in tree)
+        if holds := {
+            each.id: why for each, why in reasons if why != each.held and not (each is root and wanted)
+        }:
+            yield partial(Reconciler.hold, reasons=holds)
+        for each in tree:
             if each.alerting.ending and not waits:
                 yield partial(Reconciler.resolve, known=each, resolution=each.alerting.ending)
 
@@ -127,9 +144,3 @@ def _is_overdue(open_: OpenIncidents, incident: IncidentRecord) -> bool:
     if not (after_s and paged_at) or incident.escalated_at or incident.calm_since:
         return False
     return open_.clock() - paged_at >= after_s and not _own_hold(open_, incident)
-
-
-def _hold(incident: IncidentRecord, held: str | None, reconciler: Reconciler) -> None:
-    reconciler.change(incident.id, held=held)
-    if held:
-        reconciler.log(incident.id, "held", f"It does not page: {held}.")

@@ -1,7 +1,7 @@
 """Which open incident is the cause of which, so that one cause is one alert."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -36,6 +36,12 @@ def set_values(incident_id: int, reconciler: Reconciler, /, **values: object) ->
     reconciler.change(incident_id, **values)
 
 
+def set_all(values: Mapping[int, Mapping[str, object]]) -> Iterator[Change]:
+    """In one statement, since a group can have thousands of members."""
+    if values:
+        yield partial(Reconciler.change_all, values=values)
+
+
 def is_active(incident: IncidentRecord) -> bool:
     """A muted incident can stand for no other, since nobody would hear of either."""
     return incident.calm_since is None and not incident.alerting.muted
@@ -43,6 +49,7 @@ def is_active(incident: IncidentRecord) -> bool:
 
 def unfold(open_: OpenIncidents) -> Iterator[Change]:
     """An incident stays folded while its cause is open, though the evidence that joined them may go."""
+    loose = {}
     for each in open_.by_id.values():
         parent = open_.by_id.get(each.folded_into or 0)
         if each.folded_into is None:
@@ -51,7 +58,8 @@ def unfold(open_: OpenIncidents) -> Iterator[Change]:
         if not lasts or (parent and parent.kind == "fleet" and not is_active(each)):
             # It may have ended with its cause, so it alerts only after its next finding.
             due = each.alerting.due and each.alerting.ending is not None
-            yield partial(set_values, each.id, folded_into=None, alerting=replace(each.alerting, due=due))
+            loose[each.id] = {"folded_into": None, "alerting": replace(each.alerting, due=due)}
+    yield from set_all(loose)
 
 
 def fold(open_: OpenIncidents) -> Iterator[Change]:

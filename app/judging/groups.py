@@ -7,16 +7,23 @@ from functools import partial
 import msgspec
 
 from wavewatch.app.incidents.records import Alerting, IncidentRecord
-from wavewatch.app.judging.folding import TOGETHER_S, Change, OpenIncidents, is_active, set_values
+from wavewatch.app.judging.folding import TOGETHER_S, Change, OpenIncidents, is_active, set_all, set_values
 from wavewatch.app.judging.reconciler import Reconciler
 from wavewatch.diagnosis.wording import count, duration, listing
-from wavewatch.model.causes import Cause, cause_of
+from wavewatch.model.causes import cause_of
 from wavewatch.model.common import Origin
 
 SCOPE = "fleet"
 _LONGEST_SPREAD_S = 900  # or a large fleet's ordinary troubles would join one group for ever
 _GROWTH = 5  # a group that has grown by this factor alerts again
 _EMPTY = "Each of its incidents has resolved, or is silenced."
+
+
+class _CauseKind(msgspec.Struct):
+    kind: str
+
+
+_CAUSE = msgspec.json.Decoder(_CauseKind)
 _Key = tuple[Origin, str | None]
 
 
@@ -31,15 +38,16 @@ def gather(open_: OpenIncidents) -> Iterator[Change]:
         elif each.alerting.group and is_active(each) and not each.alerting.held:
             loose[key].append(each)
     for key, candidates in loose.items():
-        left = []
+        left, joining = [], {}
         for each in candidates:
             age_s = open_.onset_ago_s(each)
             group = next((group for group in spans[key] if _joins(group[1][0], group[1][1], age_s)), None)
             if group:
                 group[1][1] = min(group[1][1], age_s)
-                yield partial(set_values, each.id, folded_into=group[0])
+                joining[each.id] = {"folded_into": group[0]}
             else:
                 left.append(each)
+        yield from set_all(joining)
         for members in _runs(open_, left):
             # Jobs often pause together and go on, so they are grouped only once one would alert.
             if any(each.paged_at is None and (each.kind != "job" or each.alerting.due) for each in members):
@@ -92,9 +100,7 @@ def _columns(open_: OpenIncidents, members: Sequence[IncidentRecord], suffix: st
     common = set(first.alerting.traits).intersection(*(each.traits for each in states))
     if shared := [trait for trait in first.alerting.traits if trait in common and names[1:]]:
         summary += f" They share {listing(shared, 4)}."
-    causes = [
-        msgspec.json.decode(cause, type=Cause).kind for cause in {each.cause for each in members} if cause
-    ]
+    causes = [_CAUSE.decode(cause).kind for cause in {each.cause for each in members} if cause]
     escalations = [each.escalate_after_s for each in states if each.escalate_after_s]
     return {
         "kind": "fleet",
@@ -123,5 +129,4 @@ def _columns(open_: OpenIncidents, members: Sequence[IncidentRecord], suffix: st
 
 def _open_group(members: Sequence[IncidentRecord], values: dict[str, object], reconciler: Reconciler) -> None:
     group_id = reconciler.open(None, SCOPE, values)
-    for each in members:
-        reconciler.change(each.id, folded_into=group_id)
+    reconciler.change_all({each.id: {"folded_into": group_id} for each in members})

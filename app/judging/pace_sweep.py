@@ -4,11 +4,12 @@ It decodes no pulse and looks at no rank. Only a job whose pace has dropped is t
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from sqlalchemy import Connection, bindparam, select, update
 
+from wavewatch.app.core.chunks import in_chunks
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import Row, upsert
 from wavewatch.app.incidents.records import IncidentRecord, find_incidents
@@ -53,10 +54,10 @@ def sweep(context: Context, _key: str) -> float:
             low += [str(job.id)] * (after.state in ("dropped", "slow"))
             turned += [str(job.id)] * (before.slow != after.slow)
     ended += [closed(row, run_ends=True) for row in rows.values()]
-    for batch in (*_batches(ended), *_batches(changes)):
+    for batch in (*in_chunks(ended, _AT_ONCE), *in_chunks(changes, _AT_ONCE)):
         with context.database.write() as db:
             db.execute(_CHANGE, batch)
-    for batch in _batches(new):
+    for batch in in_chunks(new, _AT_ONCE):
         with context.database.write() as db:
             add = upsert(db, job_times)  # a job can run again under its id
             again = {name: add.excluded[name] for name in ("running", "state", "account")}
@@ -95,7 +96,3 @@ def _shares(context: Context, db: Connection, running: Sequence[Row]) -> dict[in
                 if len(ids) == 1:
                     shares[ids[0]].append(NodeShare(share, pulse.at, pulse.is_stale(now)))
     return shares
-
-
-def _batches(rows: list[Values]) -> Iterator[list[Values]]:
-    return (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))

@@ -3,8 +3,8 @@
 Each subject's finding comes here by itself. What concerns several incidents is decided in `alerts.py`.
 """
 
-import dataclasses
 import secrets
+from collections.abc import Mapping
 
 import msgspec
 import zstandard
@@ -18,7 +18,8 @@ from wavewatch.app.delivery.service import announce, announce_end
 from wavewatch.app.incidents.records import Alerting, IncidentRecord
 from wavewatch.app.incidents.schemas import Incident, incident_fields
 from wavewatch.app.incidents.tables import affected_jobs, incidents
-from wavewatch.app.incidents.timeline import log
+from wavewatch.app.incidents.timeline import log, log_all
+from wavewatch.app.judging.incident_changes import changed_columns, reopens
 from wavewatch.app.judging.reports import Report
 from wavewatch.app.judging.triggers import ALERT
 from wavewatch.app.work.queue import schedule
@@ -39,7 +40,6 @@ _SENTENCES: dict[Resolution, str] = {
     "by-operator": "An operator has resolved it.",
 }
 _MAY_COME_BACK = ("went-on", "stopped", "recovered")
-_SAME_FAILURE_S = 120  # a GPU that faults is often lost a moment later
 _NOT_NEWS = {"lasted_s", "progress_at", "alerting"}
 _CHANGE = update(incidents).where(incidents.c.id == bindparam("incident"))
 _ADD = insert(incidents)
@@ -61,7 +61,7 @@ class Reconciler:
         """`known` is the subject's incident. Gives the open one, if there is one."""
         level = report.finding.level
         if known and known.resolved_at is not None:
-            if level < known.level or (level, report.finding.check) == (known.level, known.check_name):
+            if not reopens(known, report.finding):
                 return None
             self.change(known.id, open_subject=None, open_scope=None)
             known = None
@@ -111,6 +111,20 @@ class Reconciler:
     def change(self, incident_id: int, /, **values: object) -> None:
         self._db.execute(_CHANGE, _stored(values) | {"incident": incident_id})
 
+    def change_all(self, values: Mapping[int, Mapping[str, object]]) -> None:
+        """By id, and the same columns for each."""
+        self._db.execute(_CHANGE, [_stored(own) | {"incident": key} for key, own in values.items()])
+
+    def hold(self, reasons: Mapping[int, str | None]) -> None:
+        """By id: why it does not alert, if anything holds it back."""
+        self.change_all({key: {"held": why} for key, why in reasons.items()})
+        log_all(
+            self._db,
+            self._now,
+            "held",
+            {key: f"It does not page: {why}." for key, why in reasons.items() if why},
+        )
+
     def log(self, incident_id: int, kind: str, text: str) -> None:
         log(self._db, incident_id, self._now, kind, text)
 
@@ -154,33 +168,12 @@ class Reconciler:
         return self._context.settings.timings.calm_s
 
     def _update(self, known: IncidentRecord, report: Report) -> None:
-        finding = report.finding
-        worse, lasted_s = finding.level > known.level, finding.lasted_s
-        if lasted_s is None:
-            began = known.worsened_at or known.since + known.moving_s
-            lasted_s = 0 if worse else max((known.calm_since or self._now) - began, 0)
-        if known.kind == "job" and not (finding.follows or report.node or known.calm_since):
-            # A restart can erase the sign of the failure under it, such as a lost GPU's process.
-            report = report._replace(finding=dataclasses.replace(finding, follows=known.alerting.follows))
-        values = report.columns(self._now, lasted_s, known.alerting.suffix)
-        values |= {"calm_since": None, "recovering_since": None}
-        if known.paged_at is not None:
-            del values["severity"]
-        if known.calm_since is not None:
-            began = self._now - (finding.lasted_s or 0)
-            values["moving_s"] = known.moving_s + max(began - known.calm_since, 0)
-        if worse or values["node"] not in (None, known.node):
-            values["folded_into"] = None  # its cause is looked for anew
-        if worse:
-            values["level"] = finding.level
-            if known.paged_at and not known.acknowledged_by and self._now - known.paged_at < _SAME_FAILURE_S:
-                values["alerted_level"] = finding.level
-        changed = {name: value for name, value in values.items() if getattr(known, name) != value}
+        finding, changed = report.finding, changed_columns(known, report, self._now)
         if changed.keys() - _NOT_NEWS:
             changed |= {"updated_at": self._now} | _packed(report)
         if changed.keys() - {"lasted_s"} or (changed and known.kind == "job"):
             self.change(known.id, **changed)
-        if worse:
+        if finding.level > known.level:
             self.worsen(known, finding.summary)
         elif changed.keys() & {"verdict", "suspect", "calm_since"}:
             self.log(known.id, "changed", finding.summary)
@@ -215,6 +208,6 @@ def _packed(report: Report) -> dict[str, object]:
     return {name: zstandard.compress(msgspec.json.encode(value), 1) for name, value in parts.items()}
 
 
-def _stored(values: dict[str, object]) -> dict[str, object]:
+def _stored(values: Mapping[str, object]) -> dict[str, object]:
     plain = {name: int(value) if isinstance(value, Level) else value for name, value in values.items()}
     return {name: msgspec.json.encode(v) if isinstance(v, Alerting) else v for name, v in plain.items()}

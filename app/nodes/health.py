@@ -32,10 +32,12 @@ def load_faults(db: Connection, node_ids: Collection[int] | None = None) -> dict
     return {node_id: _DECODER.decode(faults) for node_id, faults in rows}
 
 
-def store_faults(db: Connection, node_id: int, faults: Faults) -> None:
-    db.execute(delete(node_faults).where(node_faults.c.node_id == node_id))
+def store_faults(db: Connection, faults: Mapping[int, Faults]) -> None:
+    """By node."""
     if faults:
-        db.execute(insert(node_faults).values(node_id=node_id, faults=msgspec.json.encode(faults)))
+        db.execute(delete(node_faults).where(node_faults.c.node_id.in_(faults)))
+    if rows := [{"node_id": key, "faults": msgspec.json.encode(own)} for key, own in faults.items() if own]:
+        db.execute(insert(node_faults), rows)
 
 
 def faults_of(packed: bytes | None) -> Faults:

@@ -12,6 +12,7 @@ from wavewatch.app.nodes.job_shares import JobShare, job_shares
 from wavewatch.diagnosis.detection import triggers_a_check
 from wavewatch.model.messages import PulseMessage
 from wavewatch.model.processes import Process
+from wavewatch.model.pulse import Pulse
 
 MOST_READINGS = 512  # of one node, in the history and the fleet's state
 _WORST_FIRST = ("lost", "unresponsive", "stalled", "working", "kernels-end", "idle", "asleep", "unknown")
@@ -58,6 +59,7 @@ class StoredPulse(msgspec.Struct, frozen=True, array_like=True, gc=False):
     alternations: int = 0
     lead: int = 0
     shares: tuple[JobShare, ...] = ()
+    health: bytes = b""  # with needs_check: see health_digest
 
     def message(self) -> PulseMessage:
         return _unpack_recent(self.body)
@@ -98,6 +100,12 @@ def process_key(boot: str, process: Process) -> str:
     return f"{boot}/{process.key}"
 
 
+def health_digest(pulse: Pulse) -> bytes:
+    """While it stays the same, a sick node need not be checked at each pulse."""
+    readings = [(each.activity, each.stalled_s, each.health) for each in pulse.gpus]
+    return hashlib.blake2b(msgspec.json.encode((readings, pulse.host)), digest_size=8).digest()
+
+
 def job_identity(node_id: int, boot: str, process: Process) -> str:
     """A process in no job is a job of its own."""
     return process.job or f"{node_id}/{process_key(boot, process)}"
@@ -118,6 +126,7 @@ def summarise(node_id: int, at: float, message: PulseMessage, body: bytes) -> St
         if each.pci_address in states:
             states[each.pci_address] = min(states[each.pci_address], each.activity, key=_WORST_FIRST.index)
     processes = [(p.pid, p.start_ticks, p.job, p.seen_working) for p in pulse.processes]
+    needs_check = triggers_a_check(pulse)
     return StoredPulse(
         at,
         message.at,
@@ -131,8 +140,9 @@ def summarise(node_id: int, at: float, message: PulseMessage, body: bytes) -> St
         message.uptime_s,
         message.origin,
         _still_processes(node_id, message),
-        triggers_a_check(pulse),
+        needs_check,
         shares=job_shares(pulse, {p.pid: job_identity(node_id, message.boot, p) for p in pulse.processes}),
+        health=health_digest(pulse) if needs_check else b"",
     )
 
 

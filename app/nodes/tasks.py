@@ -10,7 +10,7 @@ from wavewatch.app.nodes.tables import nodes, pulse_batches
 from wavewatch.app.work.queue import Task
 
 _KEEP_S = 60
-_AGAIN_S = 10
+_AGAIN_S = 20
 _BATCHES_AT_ONCE = 50
 _NODES_AT_ONCE = 200
 _SAVE = (

@@ -17,7 +17,7 @@ from wavewatch.app.rules.tables import rules, rules_file, silences
 
 log = logging.getLogger(__name__)
 LARGEST_FILE = 2**20
-_AGAIN_S = 5
+_AGAIN_S, _WITH_NO_FILE_S = 5, 60
 _ACTOR = "the rules file"
 
 
@@ -55,7 +55,7 @@ def follow(context: Context, _key: str) -> float:
             with context.database.write() as db:
                 db.execute(delete(rules_file))
                 _replace(db, now, Contents())
-        return now + _AGAIN_S
+        return now + _WITH_NO_FILE_S
     data, error = _read(path)
     digest = error or hashlib.sha256(data).hexdigest()
     if known is None or tuple(known) != (str(path), digest):

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from wavewatch.app.core.features import modules_named
 from wavewatch.app.work import watch
 from wavewatch.app.work.fence import LeaseLost, fenced, guard
 from wavewatch.app.work.periodic import PeriodicTask
-from wavewatch.app.work.queue import Lease, Task, claim, due_tasks, release, renew
+from wavewatch.app.work.queue import Lease, Task, claim, release, renew, waits_s
 
 log = logging.getLogger(__name__)
 _THREADS = {"judge": 2, "deliver": 8}  # any other lane has one
@@ -30,6 +31,7 @@ class Lanes:
         lanes = {task.lane for task in tasks.values()}
         self._pools = {lane: ThreadPoolExecutor(_THREADS.get(lane, 1), lane) for lane in lanes}
         self._running: dict[Lease, float] = {}  # each with the time of its claim
+        self.next_in_s = 0.0  # until more work was due, at the last `fill`
         self._renew_s = min(task.lease_s for task in tasks.values()) / _RENEWALS_PER_LEASE
         self._renewal = PeriodicTask("renew the leases", self._renew, self._renew_s)
         if context.database.shared:
@@ -45,7 +47,9 @@ class Lanes:
 
     def fill(self, overdue_s: Callable[[str], float] = lambda _lane: 0) -> None:
         """Starts what is due, on each lane's free threads. Only one thread may call it."""
-        due = {self._tasks[name].lane for name in due_tasks(self._context) if name in self._tasks}
+        waits = {name: each for name, each in waits_s(self._context).items() if name in self._tasks}
+        due = {self._tasks[name].lane for name, wait_s in waits.items() if wait_s <= 0}
+        self.next_in_s = min(waits.values(), default=math.inf)
         for lane in due:
             running = [lease.id for lease in self._running.copy() if self._tasks[lease.task].lane == lane]
             tasks = [task for task in self._tasks.values() if task.lane == lane]

@@ -14,7 +14,7 @@ class PeriodicTask:
     def __init__(
         self, what: str, step: Callable[[], None], period_s: float | None, wake: threading.Event | None = None
     ) -> None:
-        self._what, self._step, self._period_s = what, step, period_s
+        self._what, self._step, self.period_s = what, step, period_s
         self.wake = wake or threading.Event()
         self.failing = False
         self._stopping = threading.Event()
@@ -43,4 +43,4 @@ class PeriodicTask:
                 if self.failing:
                     log.info("Can %s again.", self._what)
                 self.failing = False
-                self.wake.wait(self._period_s)
+                self.wake.wait(self.period_s)

@@ -2,11 +2,22 @@
 
 import functools
 import secrets
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Double, Insert, bindparam, case, delete, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Insert,
+    bindparam,
+    case,
+    delete,
+    func,
+    select,
+    update,
+)
 
 from wavewatch.app.core.clock import SKEW_S
 from wavewatch.app.core.context import Context
@@ -25,6 +36,7 @@ class Task:
     lane: str = "judge"  # each lane has its own threads, so that slow work delays no other kind
     lease_s: float = 10  # renewed while it runs, so this is how long a crash delays it
     standing: bool = False  # always scheduled, with an empty key
+    at_start: bool = False  # it also runs as soon as a server starts, whose options may be new
 
 
 class Lease(NamedTuple):
@@ -46,7 +58,10 @@ def is_free(
 
 # Building a statement costs more than running it, so these are built once.
 _NOW = bindparam("now", type_=Double[float]())
-_DUE_TASKS = select(work.c.task).where(is_free(_NOW)).distinct()
+_FREE_AT = case(
+    (is_free(_NOW), _NOW), (work.c.leased_until > work.c.due_at, work.c.leased_until), else_=work.c.due_at
+)
+_SOONEST = select(work.c.task, func.min(_FREE_AT)).group_by(work.c.task)
 _OLDEST = (
     select(work.c.id, work.c.task, work.c.key, work.c.requests, work.c.failures)
     .where(is_free(_NOW, bindparam("overdue_s", type_=Double[float]())))
@@ -59,7 +74,9 @@ _ROW = work.c.id == bindparam("row")
 _HELD = _ROW & (work.c.holder == bindparam("held_by"))
 _NOT_ASKED_AGAIN = _HELD & (work.c.requests == bindparam("seen_requests"))
 _UPDATE, _UPDATE_HELD = update(work).where(_ROW), update(work).where(_HELD)
-_POSTPONE, _DELETE = update(work).where(_NOT_ASKED_AGAIN), delete(work).where(_NOT_ASKED_AGAIN)
+_DELETE = delete(work).where(_NOT_ASKED_AGAIN)
+_AGAIN_AT = case((_NOT_ASKED_AGAIN, cast(bindparam("again_at"), Double)))
+_RELEASE = _UPDATE_HELD.values(due_at=func.coalesce(_AGAIN_AT, work.c.due_at), leased_until=0, holder=None)
 
 
 @functools.cache
@@ -96,10 +113,11 @@ def is_held(lease: Lease) -> ColumnElement[bool]:
     return (work.c.id == lease.id) & (work.c.holder == lease.holder)
 
 
-def due_tasks(context: Context) -> set[str]:
-    """Nearly always none. It is asked several times a second, so it is one query."""
+def waits_s(context: Context) -> dict[str, float]:
+    """By task, until its next work can be claimed. It is asked at least once a second, so it is one query."""
+    now = context.now()
     with context.database.read() as db:
-        return set(db.scalars(_DUE_TASKS, {"now": context.now()}))
+        return {task: at - now for task, at in db.execute(_SOONEST, {"now": now})}
 
 
 def claim(
@@ -143,12 +161,17 @@ def renew(context: Context, lease: Lease, lease_s: float) -> None:
 
 
 def release(context: Context, lease: Lease, again_at: float | None, failed: bool = False) -> None:
-    ours = {"row": lease.id, "held_by": lease.holder}
-    not_asked_again = ours | {"seen_requests": lease.requests}
-    failures = lease.failures + 1 if failed else 0
-    with context.database.write() as db:
-        if again_at is None:
-            db.execute(_DELETE, not_asked_again)
-        else:
-            db.execute(_POSTPONE, not_asked_again | {"due_at": again_at})
-        db.execute(_UPDATE_HELD, ours | {"leased_until": 0, "holder": None, "failures": failures})
+    release_all(context, {lease: again_at}, failed)
+
+
+def release_all(context: Context, again_at: Mapping[Lease, float | None], failed: bool = False) -> None:
+    rows = [
+        {"row": lease.id, "held_by": lease.holder, "seen_requests": lease.requests, "again_at": at}
+        | {"failures": lease.failures + 1 if failed else 0}
+        for lease, at in again_at.items()
+    ]
+    if rows:
+        with context.database.write() as db:
+            if done := [each for each in rows if each["again_at"] is None]:
+                db.execute(_DELETE, done)
+            db.execute(_RELEASE, rows)

@@ -4,9 +4,10 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.work import watch
 from wavewatch.app.work.lanes import Lanes, all_tasks
 from wavewatch.app.work.periodic import PeriodicTask
-from wavewatch.app.work.queue import claim, due_tasks, ensure, release
+from wavewatch.app.work.queue import claim, ensure, release, schedule, waits_s
 
 _POLL_S = 0.25
+_IDLE_POLL_S = 1  # for work that comes with no hint
 # Workers that answer can still be too few, or stuck. Only what leads to an alert is taken over soon.
 _TAKE_OVER_S = {"judge": 5, "deliver": 5}
 _OTHER_TAKE_OVER_S = 120
@@ -30,9 +31,8 @@ def run_due(context: Context) -> None:
 class Runner:
     def __init__(self, context: Context) -> None:
         self._context, self._lanes = context, Lanes(context, all_tasks())
-        self._threads = [
-            PeriodicTask("take work from the database", self._dispatch, _POLL_S, context.work_waits)
-        ]
+        self._polls = PeriodicTask("take work from the database", self._dispatch, _POLL_S, context.work_waits)
+        self._threads = [self._polls]
         self._notifier = None
         marks = PeriodicTask("mark this server as up", lambda: watch.mark(context), watch.MARK_EVERY_S)
         self._threads.append(marks)
@@ -44,6 +44,10 @@ class Runner:
 
     def start(self) -> None:
         schedule_standing_tasks(self._context)
+        with self._context.database.write() as db:
+            for task in all_tasks().values():
+                if task.at_start:
+                    schedule(db, task.name, "", self._context.now())
         self._lanes.start()
         for thread in self._threads:
             thread.start()
@@ -56,8 +60,10 @@ class Runner:
     def _dispatch(self) -> None:
         if self._notifier is None or not self._notifier.workers_answer():
             self._lanes.fill()
+            self._polls.period_s = min(max(self._lanes.next_in_s, _POLL_S), _IDLE_POLL_S)
             return
-        if due_tasks(self._context).isdisjoint(all_tasks()):
+        self._polls.period_s = _POLL_S
+        if not any(wait_s <= 0 and name in all_tasks() for name, wait_s in waits_s(self._context).items()):
             return
         self._notifier.wake.set()
         self._lanes.fill(lambda lane: _TAKE_OVER_S.get(lane, _OTHER_TAKE_OVER_S))

@@ -1,13 +1,21 @@
 """Since when the servers have been listening. Only silence in that time says anything about a node."""
 
-from sqlalchemy import case, select
+from sqlalchemy import Double, bindparam, case, select
 
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.schema import upsert
+from wavewatch.app.core.schema import upsert_in
 from wavewatch.app.work.tables import watch
 
 MARK_EVERY_S = 2
 _GAP_S = 10  # with no mark for this long, all servers were down, or the database was
+_NOW = bindparam("now", type_=Double[float]())
+_GOES_ON = watch.c.until >= _NOW - _GAP_S
+_SINCE = select(watch.c.since).where(_GOES_ON)
+_MARK = upsert_in("postgresql", watch).values(id=1, since=_NOW, until=_NOW)
+_MARK = _MARK.on_conflict_do_update(
+    index_elements=["id"],
+    set_={"since": case((_GOES_ON & (watch.c.since <= _NOW), watch.c.since), else_=_NOW), "until": _NOW},
+)
 
 
 class _OwnMarks:
@@ -25,9 +33,7 @@ def mark(context: Context) -> None:
             own = context.instance(_OwnMarks)
             own.since, own.until = listening_since(context), now
             return
-        since = case((watch.c.until < now - _GAP_S, now), (watch.c.since > now, now), else_=watch.c.since)
-        new = upsert(db, watch).values(id=1, since=now, until=now)
-        db.execute(new.on_conflict_do_update(index_elements=["id"], set_={"since": since, "until": now}))
+        db.execute(_MARK, {"now": now})
 
 
 def listening_since(context: Context) -> float:
@@ -36,5 +42,5 @@ def listening_since(context: Context) -> float:
         own = context.instance(_OwnMarks)
         return own.since if abs(now - own.until) <= _GAP_S else now
     with context.database.read() as db:
-        since: float | None = db.scalar(select(watch.c.since).where(watch.c.until >= now - _GAP_S))
+        since: float | None = db.scalar(_SINCE, {"now": now})
     return now if since is None else since
