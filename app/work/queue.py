@@ -13,6 +13,7 @@ from sqlalchemy import (
     Insert,
     bindparam,
     case,
+    cast,
     delete,
     func,
     select,
