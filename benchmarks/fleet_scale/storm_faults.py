@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from benchmarks.fleet_scale.load import NODES_PER_JOB, Reel
+from wavewatch.formats.packed_pulse import pack
 from wavewatch.model.events import Event
 from wavewatch.model.messages import EventsMessage
 
@@ -38,14 +39,13 @@ class StormReel:
     def __init__(self, reel: Reel, faults: Mapping[int, str], begins_at: float, first: int = 0) -> None:
         self._reel, self._faults, self._begins_at, self._first = reel, faults, begins_at, first
 
-    def body(self, number: int, at: float) -> bytes:
+    def packed(self, number: int, at: float) -> bytes:
         number += self._first
-        body = self._reel.body(number, at)
         if at < self._begins_at or number not in self._faults:
-            return body
-        message = msgspec.json.decode(body)
+            return self._reel.packed(number, at)
+        message = msgspec.json.decode(self._reel.body(number, at))
         _spoil(message["pulse"], self._faults[number], at - self._begins_at)
-        return msgspec.json.encode(message)
+        return pack(msgspec.json.encode(message))
 
 
 def _spoil(pulse: dict[str, Any], check: str, lasted_s: float) -> None:
