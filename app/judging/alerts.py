@@ -23,7 +23,7 @@ _AGAIN_S = 6  # for its timers only: a change of any incident starts it at once
 # A group alerts once it has stopped growing, so that the alert can say how large it is.
 _GROUP_QUIET_S, _GROUP_WAIT_S = 10, 30
 # Each pass reads all open incidents. While there are many, their changes share a pass.
-_MANY, _REST_PER_INCIDENT_S = 200, 0.002
+_MANY, _REST_PER_INCIDENT_S = 500, 0.002
 
 
 class _LastPass:

@@ -76,7 +76,9 @@ def judge_troubled(context: Context, _key: str) -> float:
         shared.update(db.scalars(select(nodes.c.id).where(_REFUSED), after) if any_refusal else ())
     triggered = {key for key, pulse in odd.items() if pulse.needs_check} - silent
     troubled = {*triggered, *(silent - retired), *stored, *shared}
-    inputs = {key: (stored.get(key), key in silent, _signs(latest.get(key))) for key in troubled}
+    inputs = {
+        key: (stored.get(key), key in silent, key in shared, _signs(latest.get(key))) for key in troubled
+    }
     under = rules, context.now.stepped_s, context.listening_since
     before = last.judged if under == last.under else {}
     judged = {

@@ -66,11 +66,12 @@ def gather(
         stored, target = pulses.get(row.id), MatchTarget({row.name: labels_of(row.labels)})
         fresh = stored if stored and not stored.is_stale(now) else None
         other = fresh.other if fresh and fresh.shares_name() else None
+        timings_of = functools.partial(_timings, rules, target, {})
         view = NodeView(
             name=row.name,
             pulse=fresh.message().pulse if fresh else None,
-            timings=rules.effective(target).timings,
-            timings_of=functools.partial(_timings, rules, target),
+            timings=timings_of(None),
+            timings_of=timings_of,
             inventory=functools.cache(functools.partial(_inventory, context, row.id)),
             gpus=cards[row.id],
             ranks=tuple(running[row.id]),
@@ -92,8 +93,14 @@ def _refused_from(node: Row, pulse: StoredPulse | None, now: float) -> str | Non
     return str(node.refused_from) if pulse.at >= node.refused_since + pulse.stale_after_s() else None
 
 
-def _timings(rules: RuleSet, target: MatchTarget, rank: NodeRank | None) -> Timings:
-    return rules.effective(with_job(target, rank)).timings
+def _timings(
+    rules: RuleSet, target: MatchTarget, known: dict[object, Timings], rank: NodeRank | None
+) -> Timings:
+    """The detectors ask for each GPU, and most of a node's ranks are alike."""
+    key = rank and (rank.job_id, rank.process.user, rank.process.workload)
+    if key not in known:
+        known[key] = rules.effective(with_job(target, rank)).timings
+    return known[key]
 
 
 def _inventory(context: Context, node_id: int) -> Inventory:

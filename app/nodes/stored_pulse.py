@@ -57,7 +57,7 @@ class StoredPulse(msgspec.Struct, frozen=True, array_like=True, gc=False):
     alternations: int = 0
     lead: int = 0
     shares: tuple[JobShare, ...] = ()
-    health: bytes = b""  # with needs_check: a digest of the GPUs' health and the host's readings
+    health: bytes = b""  # see health_digest
 
     def message(self) -> PulseMessage:
         return _unpack_recent(self.body)

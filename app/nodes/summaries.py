@@ -10,9 +10,10 @@ from wavewatch.app.nodes.history.formats import pack_gauges, unit_name
 from wavewatch.app.nodes.job_shares import job_shares, with_rates
 from wavewatch.app.nodes.stored_pulse import MOST_READINGS, StillProcess, StoredPulse, job_identity, one_copy
 from wavewatch.diagnosis.detection import triggers_a_check
+from wavewatch.diagnosis.health_digest import health_digest
 from wavewatch.formats.packed_pulse import Changing
 from wavewatch.model.messages import PulseMessage
-from wavewatch.model.pulse import Gauges, Pulse
+from wavewatch.model.pulse import Gauges
 
 _WORST_FIRST = ("lost", "unresponsive", "stalled", "working", "kernels-end", "idle", "asleep", "unknown")
 
@@ -61,7 +62,6 @@ def steady_summary(node_id: int, message: PulseMessage) -> SteadySummary:
     shares, owned = job_shares(
         pulse, {p.pid: job_identity(node_id, message.boot, p) for p in pulse.processes}
     )
-    needs_check = triggers_a_check(pulse)
     stored = StoredPulse(
         at=0,
         sent_at=0,
@@ -73,18 +73,12 @@ def steady_summary(node_id: int, message: PulseMessage) -> SteadySummary:
         boot=message.boot,
         origin=message.origin,
         still=_still_processes(node_id, message),
-        needs_check=needs_check,
+        needs_check=triggers_a_check(pulse),
         shares=shares,
-        health=_health_digest(pulse) if needs_check else b"",
+        health=health_digest(pulse),
     )
     units = one_copy(tuple([unit_name(each.pci_address, each.partition) for each in readings]))
     return SteadySummary(stored, len(pulse.gpus), units, tuple(cards.values()), owned)
-
-
-def _health_digest(pulse: Pulse) -> bytes:
-    """While it stays the same, a sick node need not be checked at each pulse."""
-    readings = [(each.activity, each.stalled_s, each.health) for each in pulse.gpus]
-    return hashlib.blake2b(msgspec.json.encode((readings, pulse.host)), digest_size=8).digest()
 
 
 def _still_processes(node_id: int, message: PulseMessage) -> tuple[StillProcess, ...]:

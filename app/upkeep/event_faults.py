@@ -15,7 +15,7 @@ from wavewatch.diagnosis.driver_events import event_name
 from wavewatch.diagnosis.hardware_faults import SAME_FAULT_S, anonymous_lines, is_hardware_fault
 from wavewatch.model.events import Event
 
-_AT_ONCE = 50
+_AT_ONCE = 10  # pulses wait behind each transaction
 _INVENTORY_WITHIN_S = 600
 _AGAIN_S = 60
 _c, _p = events.c, gpu_placements.c

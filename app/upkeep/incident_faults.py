@@ -16,7 +16,7 @@ from wavewatch.app.upkeep.tables import recorded_findings
 from wavewatch.diagnosis.hardware_faults import SAME_FAULT_S
 from wavewatch.model.causes import Cause
 
-_AT_ONCE = 50
+_AT_ONCE = 10  # pulses wait behind each transaction
 _TOGETHER_S = 120
 _FROM_EVENTS = ("driver-fault", "driver-warning")  # their events are judged one by one
 _c, _p = incidents.c, gpu_placements.c
