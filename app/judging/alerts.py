@@ -36,8 +36,8 @@ def send_due(context: Context, _key: str) -> float | None:
         return OpenIncidents(find_incidents(db, incidents.c.resolved_at.is_(None)), context.now)
 
     last = context.instance(_LastPass)
-    if 0 < (left_s := last.ended_at + last.rest_s - context.now()) <= last.rest_s:
-        return context.now() + left_s
+    if last.ended_at <= context.now() < last.ended_at + last.rest_s:
+        return last.ended_at + last.rest_s
     follow_clock(context)
     steps = (folding.unfold, folding.fold, groups.gather, groups.describe, _summarise, _alert)
     with context.database.read() as db:

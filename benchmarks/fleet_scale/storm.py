@@ -28,16 +28,14 @@ _MOST_ALERTS_OF_A_FAULT = 7
 class _Fleet:
     def __init__(self, stack: ExitStack, folder: Path, database: str, reel: Reel, nodes: int) -> None:
         self.gpus, self._reel, self._faults = nodes * GPUS_PER_NODE, reel, plan(nodes)
-        self._stack, self._rules, self._to_fall_silent = stack, folder / "rules.toml", ExitStack()
-        self.site, self._receiver = (
-            stack.enter_context(site(folder, database)),
-            stack.enter_context(Receiver()),
-        )
+        self._rules, self._to_fall_silent = folder / "rules.toml", ExitStack()
+        self.site = stack.enter_context(site(folder, database))
+        self._receiver = stack.enter_context(Receiver())
         self.site.enrol(nodes)
-        self.site.start_jobs(reel)
         self._rules.write_text(_RULES)
 
     def serve(self) -> None:
+        self.site.start_jobs(self._reel)
         self._port = self.site.serve("--webhook", self._receiver.url, "--rules", str(self._rules)).port
 
     def report(self, stack: ExitStack, storm_at: float) -> None:
