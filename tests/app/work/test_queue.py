@@ -43,7 +43,7 @@ def test_scheduling_only_ever_brings_work_forward_and_ensure_leaves_it(context, 
 
 def test_it_says_how_long_until_each_task_can_be_claimed(context, clock):
     schedule(context, "now")
-    schedule(context, "later", 3000)
+    schedule(context, "later", 9, task="other")
     schedule(context, "soon", 7, task="other")
     assert queue.waits_s(context) == {"task": 0, "other": 7}
     claim(context, [Task("task", None, lease_s=20)], 1)
