@@ -1,12 +1,12 @@
-"""CPU and memory for one fleet, which reports to wavewatch on both databases and to Prometheus at once."""
+"""CPU and memory for one fleet, which reports to wavewatch on both databases and to both peers at once."""
 
-import re
 import socket
 import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from benchmarks.fleet_scale import crowd, programs
 from benchmarks.fleet_scale.installation import site
@@ -16,17 +16,23 @@ from wavewatch.model.pulse import GAUGES
 
 WARM_UP_S = 40
 _TARGETS = {"SQLite": (0.35, 0.25), "PostgreSQL": (0.5, 0.45)}  # CPU and memory
+_SAMPLES_TAKEN = {
+    "Prometheus": "prometheus_tsdb_head_samples_appended_total",
+    "VictoriaMetrics": "vm_rows_added_to_storage_total",
+}
 _OWN_SERIES = 5  # `up` and the like, for each target
 
 
 @contextmanager
-def scraping(folder: Path, reel: Reel, nodes: int, gauge_count: int) -> Iterator[programs.Program]:
+def scraping(
+    folder: Path, reel: Reel, nodes: int, gauge_count: int, peer: Any = programs.prometheus
+) -> Iterator[programs.Program]:
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         crowd.exporters(reel, listener, nodes, gauge_count),
-        programs.prometheus(folder, listener.getsockname()[1], nodes) as prometheus,
+        peer(folder, listener.getsockname()[1], nodes) as program,
     ):
-        yield prometheus
+        yield program
 
 
 def reports_between(answers: list[crowd.Answer], began: float, ended: float) -> int:
@@ -46,10 +52,12 @@ def measure(folder: Path, reel: Reel, options: Namespace, table: Table) -> None:
             for name, each in sites.items()
         }
         prometheus = stack.enter_context(scraping(folder / "prometheus", reel, nodes, len(GAUGES)))
+        victoria = scraping(folder / "victoria", reel, nodes, len(GAUGES), programs.victoria_metrics)
+        peers = {"Prometheus": prometheus, "VictoriaMetrics": stack.enter_context(victoria)}
         say(f"{options.small:,} GPUs report for {WARM_UP_S} + {options.window} s")
         time.sleep(WARM_UP_S)
-        measured = sites | {"Prometheus": prometheus}
-        scraped, began = _scraped_reports(prometheus), time.time()
+        measured = sites | peers
+        scraped, began = _scraped_reports(peers), time.time()
         before = {name: each.cpu_s() for name, each in measured.items()}
         for each in sites.values():
             each.start_compaction()
@@ -58,20 +66,21 @@ def measure(folder: Path, reel: Reel, options: Namespace, table: Table) -> None:
             time.sleep(options.window / 10)
             memory = {name: memory[name] + each.memory_bytes() / 10e6 for name, each in measured.items()}
         cpu_us = {name: (each.cpu_s() - before[name]) * 1e6 for name, each in measured.items()}
-        ended, scraped = time.time(), _scraped_reports(prometheus) - scraped
+        ended = time.time()
+        scraped = {name: count - scraped[name] for name, count in _scraped_reports(peers).items()}
         compacted = {name: each.compacted_reports() for name, each in sites.items()}
-    say(f"Prometheus took {scraped:,.0f} reports")
+    for name, count in scraped.items():
+        say(f"{name} took {count:,.0f} reports, at {cpu_us[name] / count:.3g} µs, in {memory[name]:.0f} MB")
     for name in sites:
         reports, (most_cpu, most_memory) = reports_between(answers[name], began, ended), _TARGETS[name]
         say(f"wavewatch on {name} took {reports:,} reports, and compacted {compacted[name]:,}")
-        ours, theirs = cpu_us[name] / reports, cpu_us["Prometheus"] / scraped
+        ours, theirs = cpu_us[name] / reports, cpu_us["Prometheus"] / scraped["Prometheus"]
         table.ratio(f"CPU per GPU report, {options.small:,} GPUs", name, ours, theirs, "µs", most_cpu)
         table.ratio(
             f"Memory, {options.small:,} GPUs", name, memory[name], memory["Prometheus"], "MB", most_memory
         )
 
 
-def _scraped_reports(prometheus: programs.Program) -> float:
-    pattern = rb"^prometheus_tsdb_head_samples_appended_total\S* (\S+)$"
-    appended = sum(map(float, re.findall(pattern, prometheus.get("/metrics"), re.MULTILINE)))
-    return appended / (len(GAUGES) * GPUS_PER_NODE + _OWN_SERIES) * GPUS_PER_NODE
+def _scraped_reports(peers: dict[str, programs.Program]) -> dict[str, float]:
+    for_a_report = len(GAUGES) + _OWN_SERIES / GPUS_PER_NODE
+    return {name: programs.counted(peer, _SAMPLES_TAKEN[name]) / for_a_report for name, peer in peers.items()}

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.fleet_scale import crowd, expiry, hang, viewers
-from benchmarks.fleet_scale.cost import reports_between
+from benchmarks.fleet_scale.cost import reports_between, scraping
 from benchmarks.fleet_scale.installation import Site, site
 from benchmarks.fleet_scale.load import GPUS_PER_NODE, INTERVAL_S, Reel, node_name
 from benchmarks.fleet_scale.table import Table, say
@@ -38,8 +38,10 @@ def measure(folder: Path, reel: Reel, options: Namespace, table: Table) -> None:
     say(f"the agents of {options.ranks:,} ranks write their scripts")
     end_s = _WARM_UP_S + options.minutes * 60 + 3 * INTERVAL_S
     job = hang.Job(options.ranks, _WARM_UP_S + _HANGS_AFTER_S, end_s)
-    runs = [(name, False) for name in options.databases if not options.only_workers]
-    for name, with_workers in runs + [("PostgreSQL", True)] * ("PostgreSQL" in options.databases):
+    their_s = _prometheus_latest_s(folder / "prometheus", reel, options.large)
+    runs = [(name, False) for name in options.databases if options.workers != "with"]
+    runs += [(name, True) for name in options.databases if name != "SQLite" and options.workers != "without"]
+    for name, with_workers in runs:
         title = f"{name}, with a worker" if with_workers else name
 
         def row(part: str, figures: str, target: str, met: bool, title: str = title) -> None:
@@ -48,12 +50,16 @@ def measure(folder: Path, reel: Reel, options: Namespace, table: Table) -> None:
 
         say(f"{title}: {options.large:,} GPUs enrol, and get their history")
         with site(folder / name, name) as ours:
-            _run(ours, reel, job, options, with_workers, row)
+            our_s = _run(ours, reel, job, options, with_workers, row)
+        table.ratio(
+            f"Latest state of {options.large:,} GPUs", title, our_s * 1000, their_s * 1000, "ms", 0.05
+        )
         shutil.rmtree(folder / name)
     reel.sick_from = {}
 
 
-def _run(ours: Site, reel: Reel, job: hang.Job, options: Namespace, with_workers: bool, row: _Row) -> None:
+def _run(ours: Site, reel: Reel, job: hang.Job, options: Namespace, with_workers: bool, row: _Row) -> float:
+    """Gives the seconds for the latest state of all GPUs."""
     nodes, reel.sick_from = options.large // GPUS_PER_NODE, {}
     others = nodes - options.ranks // GPUS_PER_NODE
     ours.enrol(others)
@@ -81,6 +87,7 @@ def _run(ours: Site, reel: Reel, job: hang.Job, options: Namespace, with_workers
             with viewers.watching(server) as watched:
                 busy = _watch(counted, round(options.minutes * 60))
             compacted, left = ours.compacted_reports(), expiry.expired_chunks(ours)
+            latest_s, states = server.timed("/api/v1/gpu-states", 9)
             incidents = json.loads(server.get("/api/v1/incidents?limit=1000"))["items"]
         alerts = [message["incident"]["check"] for message in receiver.messages]
     answers = healthy + hung
@@ -98,6 +105,20 @@ def _run(ours: Site, reel: Reel, job: hang.Job, options: Namespace, with_workers
     )
     _viewer_rows(watched, row)
     _incident_rows(incidents, alerts, job, began + _WARM_UP_S + _HANGS_AFTER_S, sick, row)
+    if sum(value is not None for value in states["values"]) != options.large:
+        raise RuntimeError("the latest state lacks some GPUs")
+    return latest_s
+
+
+def _prometheus_latest_s(folder: Path, reel: Reel, gpus: int) -> float:
+    say(f"Prometheus scrapes one gauge of {gpus:,} GPUs")
+    query = "/api/v1/query?query=gpu_utilization_percent"
+    with scraping(folder, reel, gpus // GPUS_PER_NODE, 1) as prometheus:
+        for _ in range(12):
+            time.sleep(INTERVAL_S)
+            if len(json.loads(prometheus.get(query))["data"]["result"]) == gpus:
+                return prometheus.timed(query, 7)[0]
+    raise RuntimeError("Prometheus has not scraped every GPU")
 
 
 def _watch(counted: list[Any], seconds: int) -> _Window:
