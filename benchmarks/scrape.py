@@ -1,106 +1,169 @@
-"""Times /metrics for a large simulated fleet, with the real server and over HTTP.
+"""Times /metrics for a large SIMULATED fleet, beside the first release.
 
-python -m benchmarks.scrape [GPUS]
+    python -m benchmarks.scrape [--gpus N] [--first-release CHECKOUT] [--databases SQLite PostgreSQL]
+
+Each server runs in its own process, and gets the same messages over HTTP. Every pulse is new at each scrape.
+Times are to the last compressed byte. Exits with 1 if the target is missed.
 """
 
-import dataclasses
-import random
-import resource
+import argparse
+import http.client
+import json
+import os
+import statistics
+import subprocess
 import sys
 import tempfile
 import time
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
 
 import msgspec
-import zstandard
-from sqlalchemy import insert
 
-from tests.serving import Server
-from wavewatch.app.nodes.pulse_cache import PulseCache
-from wavewatch.app.nodes.stored_pulse import StoredPulse
-from wavewatch.app.nodes.tables import nodes
-from wavewatch.model.messages import PulseMessage
-from wavewatch.model.processes import Process
-from wavewatch.model.pulse import Gauges, GpuReading, GpuUse, Pulse
-from wavewatch.model.topology import Gpu, Inventory, Link, MemoryPool
+from benchmarks.fleet_scale import load, programs
+from benchmarks.fleet_scale.installation import DATABASES
+from benchmarks.fleet_scale.troubled import lasting
 
-ZONES = 10
-ADDRESSES = [f"0000:{slot + 1:02x}:00.0" for slot in range(8)]
+TARGET, ZONES, ROUNDS = 0.25, 10, 3
+_HERE = Path(__file__).resolve().parent.parent
 
 
-def inventory(node: int) -> Inventory:
-    same = {
-        "model": "NVIDIA H100 80GB HBM3",
-        "pools": (MemoryPool(name="vram", kind="vram", size_bytes=80 * 2**30),),
-        "links": tuple(Link(kind="nvlink", peer=address, count=18) for address in ADDRESSES),
-    }
-    cards = (
-        Gpu(vendor="nvidia", index=n, pci_address=address, uuid=f"GPU-{node:032x}-{n:03}", **same)
-        for n, address in enumerate(ADDRESSES)
-    )
-    return Inventory(origin="simulated", gpus=tuple(cards))
+class Scrape(NamedTuple):
+    took_s: float
+    cpu_s: float
+    series: int
+    sent_mb: float
+    rise_mb: float  # of the server's resident memory, at its highest
 
-
-def pulse(node: int, now: float) -> bytes:
-    """Every gauge is known, which is the worst case."""
-    readings = tuple(
-        GpuReading(
-            pci_address=address,
-            activity="working",
-            gauges=Gauges(**{f.name: round(random.uniform(0, 100), 1) for f in dataclasses.fields(Gauges)}),
-            uses=(GpuUse(pid=100 + n),),
+    def __str__(self) -> str:
+        return (
+            f"{self.took_s:.2f} s, {self.cpu_s:.2f} s of CPU, {self.series:,} series, "
+            f"{self.sent_mb:.1f} MB sent, memory rises by {self.rise_mb:.0f} MB"
         )
-        for n, address in enumerate(ADDRESSES)
+
+
+class Server:
+    def __init__(self, program: programs.Program, fleet_token: str, nodes: int) -> None:
+        self._program, self._tokens, stations = program, [fleet_token] * nodes, load.stations()
+
+        def inventory(number: int) -> bytes:
+            message = load.inventory(stations[number % len(stations)], number)
+            return msgspec.json.encode(replace(message, labels={"zone": str(number % ZONES)}))
+
+        enrolled = self._post("enrol", lambda n: msgspec.json.encode({"node": load.node_name(n)}), 8)
+        self._tokens = [json.loads(each)["token"] for each in enrolled]
+        self._post("inventory", inventory, 8)
+
+    def pulse(self, reel: load.Reel) -> None:
+        self._post("pulse", lambda number: lasting(reel.body(number, time.time())), 400)
+
+    def _post(self, kind: str, body: Callable[[int], bytes], at_once: int) -> list[bytes]:
+        answers = [b""] * len(self._tokens)
+
+        def send(first: int) -> None:
+            connection = http.client.HTTPConnection("127.0.0.1", self._program.port, timeout=120)
+            for number in range(first, len(answers), at_once):
+                headers = {
+                    "Authorization": f"Bearer {self._tokens[number]}",
+                    "Content-Type": "application/json",
+                }
+                connection.request("POST", f"/api/v1/agent/{kind}", body(number), headers)
+                response = connection.getresponse()
+                answers[number] = response.read()
+                if response.status >= 300:
+                    raise RuntimeError(f"{kind} answers {response.status}: {answers[number][:300]!r}")
+            connection.close()
+
+        with ThreadPoolExecutor(at_once) as pool:
+            list(pool.map(send, range(at_once)))
+        return answers
+
+    def scrape(self, query: str = "") -> Scrape:
+        program, connection = self._program, http.client.HTTPConnection("127.0.0.1", self._program.port)
+        headers = {"Authorization": f"Bearer {program.token}", "Accept-Encoding": "gzip"}
+        memory, cpu_s, began = [program.memory_bytes()], program.cpu_s(), time.perf_counter()
+        connection.request("GET", f"/metrics?{query}", headers=headers)
+        response, pieces, lines = connection.getresponse(), [], 0
+        if response.status != 200:
+            raise RuntimeError(f"/metrics answers {response.status}")
+        while piece := response.read(2**22):
+            pieces.append(piece)
+            memory.append(program.memory_bytes())
+        took_s, cpu_s = time.perf_counter() - began, program.cpu_s() - cpu_s
+        for text in map(zlib.decompressobj(31).decompress, pieces):
+            lines += text.count(b"\n") - 2 * text.count(b"# HELP ")
+        return Scrape(took_s, cpu_s, lines, sum(map(len, pieces)) / 1e6, (max(memory) - memory[0]) / 1e6)
+
+
+@contextmanager
+def serving(checkout: Path, folder: Path, database: str, nodes: int, *options: str) -> Iterator[Server]:
+    folder.mkdir()
+    with ExitStack() as stack:
+        url = stack.enter_context(programs.postgres(folder / "postgres"))[1] if database != "SQLite" else None
+        with mock.patch.dict(os.environ, PYTHONPATH=str(checkout), PYTHONDONTWRITEBYTECODE="1"):
+            agent, viewer = (_token(folder, url, role) for role in ("agent", "viewer"))
+            program = stack.enter_context(programs.wavewatch(folder, url, *options))
+        program.token = viewer
+        yield Server(program, agent, nodes)
+
+
+def _token(folder: Path, url: str | None, role: str) -> str:
+    command = [sys.executable, "-m", "wavewatch", "token", "create", "--role", role, "--data", str(folder)]
+    command += ["--database-url", url] if url else []
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.split()[-1]
+
+
+def measure(folder: Path, database: str, reel: load.Reel, arguments: argparse.Namespace) -> bool:
+    checkouts = {"today": _HERE} | (
+        {"first release": arguments.first_release} if arguments.first_release else {}
     )
-    processes = tuple(Process(pid=100 + n, job_name=f"job-{node // 16}", user="train") for n in range(8))
-    whole = Pulse(interval_s=10, gpus=readings, processes=processes)
-    message = PulseMessage(id="m", at=now, boot="boot", origin="simulated", pulse=whole)
-    return zstandard.compress(msgspec.json.encode(message), 1)
-
-
-def fill(server: Server, count: int) -> None:
-    with server.context.database.write() as db:
-        for node in range(1, count + 1):
-            facts = {"labels": {"zone": str(node % ZONES)}, "inventory": inventory(node)}
-            row = {name: msgspec.json.encode(value) for name, value in facts.items()}
-            db.execute(
-                insert(nodes), row | {"name": f"gpu-{node:05}", "enrolled_at": 0, "origin": "simulated"}
+    nodes, options = arguments.gpus // load.GPUS_PER_NODE, ["--dcgm-names"] * arguments.dcgm_names
+    with ExitStack() as stack:
+        servers = {
+            name: stack.enter_context(
+                serving(path.resolve(), folder / f"{database}-{n}", database, nodes, *options)
             )
-            server.context.instance(PulseCache).put(
-                node, StoredPulse(server.now, server.now, 10, pulse(node, server.now))
-            )
+            for n, (name, path) in enumerate(checkouts.items())
+        }
+        times: dict[str, list[float]] = {name: [] for name in servers}
+        for number in range(1 + ROUNDS):
+            for name, server in servers.items():
+                server.pulse(reel)
+                scrape = server.scrape()
+                print(
+                    f"{database}, {name}, {'again' if number else 'the first scrape'}: {scrape}", flush=True
+                )
+                times[name].append(scrape.took_s)
+        for query in ("only=server", "label=zone=0"):
+            print(f"{database}, today, {query}: {servers['today'].scrape(query)}", flush=True)
+    if not arguments.first_release:
+        return True
+    ours, theirs = (statistics.median(each[1:]) for each in times.values())
+    print(f"{database}: {ours:.2f} s to {theirs:.2f} s, {ours / theirs:.2f} x; the target is {TARGET} x")
+    return ours / theirs <= TARGET
 
 
-def scrape(server: Server, title: str, query: str) -> None:
-    began, used, size, lines = time.monotonic(), time.process_time(), 0, 0
-    headers = {"Authorization": f"Bearer {server.admin}"}
-    with server.http.stream("GET", f"/metrics?{query}", headers=headers) as answer:
-        answer.raise_for_status()
-        for chunk in answer.iter_bytes():
-            size, lines = size + len(chunk), lines + chunk.count(b"\n")
-    print(
-        f"{title}: {time.monotonic() - began:.2f} s ({time.process_time() - used:.2f} s of processor time),",
-        f"{lines:,} lines, {size / 2**20:.0f} MiB, {answer.num_bytes_downloaded / 2**20:.1f} MiB sent,",
-        f"peak memory {peak_mib()} MiB",
-    )
-
-
-def peak_mib() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-
-
-def main() -> None:
-    gpus = int(sys.argv[1]) if sys.argv[1:] else 100_000
-    random.seed(1)
-    with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server:
-        fill(server, gpus // 8)
-        print(f"{gpus:,} simulated GPUs; {peak_mib()} MiB before the first scrape")
-        scrape(server, "the server's own series", "only=server")
-        scrape(server, f"one zone of {ZONES}", "label=zone=0")
-        scrape(server, "everything", "")
-        server.context.settings = dataclasses.replace(server.context.settings, dcgm_names=True)
-        scrape(server, "everything, with dcgm-exporter's names", "")
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--gpus", type=int, default=100_000)
+    parser.add_argument("--first-release", type=Path, metavar="CHECKOUT", help="a checkout of commit 37fb725")
+    parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
+    parser.add_argument("--dcgm-names", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.first_release and not (arguments.first_release / "wavewatch" / "__main__.py").is_file():
+        parser.error(f"{arguments.first_release} is no checkout of wavewatch")
+    reel = load.Reel()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)  # for PostgreSQL's user
+        met = [measure(Path(folder), database, reel, arguments) for database in arguments.databases]
+    return int(not all(met))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
+from markupsafe import Markup
 
 from wavewatch import __version__
 from wavewatch.app.core.features import modules_named
@@ -33,6 +34,11 @@ class Nav(NamedTuple):
 def render(
     request: Request, caller: Caller | None, template: str, /, status: int = 200, **values: Any
 ) -> HTMLResponse:
+    html = fragment(request, caller, template, **values)
+    return HTMLResponse(html.encode(errors="replace"), status, {"Cache-Control": "no-store"})
+
+
+def fragment(request: Request, caller: Caller | None, template: str, /, **values: Any) -> Markup:
     """Each template also gets `request`, `me` (the caller), `now`, `navigation` and `link`."""
     common = {
         "request": request,
@@ -41,8 +47,7 @@ def render(
         "navigation": [entry for entry in _navigation() if entry.is_for(caller)],
         "link": functools.partial(_link, request),
     }
-    html = environment().get_template(template).render(common | values)
-    return HTMLResponse(html.encode(errors="replace"), status, {"Cache-Control": "no-store"})
+    return Markup(environment().get_template(template).render(common | values))
 
 
 def redirect(path: str) -> RedirectResponse:

@@ -29,15 +29,16 @@ class LastRank(NamedTuple):
 class EndedJobView(NamedTuple):
     ranks: list[LastRank]  # the suspects first, then in the order of their exits
     events: list[RunEvent]
-    charted: LastRank | None
     until: float
     span_s: int
 
+    def charted(self, gpu: str | None) -> LastRank | None:
+        """`gpu` chooses the charts, which are otherwise those of the first rank listed."""
+        with_gpu = [each for each in self.ranks if each.gpu]
+        return next((each for each in with_gpu if each.gpu == gpu), next(iter(with_gpu), None))
 
-def ended_job_view(
-    context: Context, scope: Scope, job_id: int, cause: Cause | None, gpu: str | None
-) -> EndedJobView:
-    """`gpu` chooses the charts, which are otherwise those of the first rank listed."""
+
+def ended_job_view(context: Context, scope: Scope, job_id: int, cause: Cause | None) -> EndedJobView:
     its_nodes = select(ranks.c.node_id).where(ranks.c.job_id == job_id)
     query = select(nodes.c.name, gpus.c.pci_address, gpus.c.identity, gpus.c.index).join_from(gpus, nodes)
     with context.database.read() as db:
@@ -54,14 +55,12 @@ def ended_job_view(
         for rank in run.ranks
     ]
     found.sort(key=lambda each: (not each.suspect, each.rank.ended_at))
-    with_gpu = [each for each in found if each.gpu]
     still_from = min((r.last.at - r.last.still_s for r in run.ranks if r.last), default=run.ended_at)
     until = run.ended_at + _AFTER_S
     span_s = until - max(still_from - _BEFORE_S, job.started_at)
     return EndedJobView(
         ranks=found,
         events=[replace(each, event=replace(each.event, at=each.at)) for each in run.events[:_MOST_EVENTS]],
-        charted=next((each for each in with_gpu if each.gpu == gpu), next(iter(with_gpu), None)),
         until=until,
         span_s=round(min(max(span_s, _SHORTEST_SPAN_S), _LONGEST_SPAN_S)),
     )

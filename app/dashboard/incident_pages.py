@@ -1,5 +1,8 @@
 """The list of incidents, and one incident."""
 
+from dataclasses import replace
+from functools import partial
+
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from wavewatch.app.access.callers import Member
@@ -9,7 +12,7 @@ from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Number, Paged, Window
 from wavewatch.app.core.rendering import Nav, render
 from wavewatch.app.dashboard.incident_view import incident_view
-from wavewatch.app.dashboard.rank_groups import group_ranks
+from wavewatch.app.dashboard.job_ranks import incident_ranks, now_or_later
 from wavewatch.app.delivery.preview import routing_of
 from wavewatch.app.incidents import service
 from wavewatch.app.incidents.filters import IncidentFilter, State
@@ -33,7 +36,16 @@ def incidents_page(
 def incident_page(
     request: Request, context: Current, caller: Member, incident_id: Number, later: BackgroundTasks
 ) -> Response:
-    incident = service.get_incident(context, caller.scope, incident_id)
+    scope, incident = caller.scope, service.get_incident(context, caller.scope, incident_id, whole=False)
+    # Deleting its evidence changes a resolved incident, and nothing of that may be shown again.
+    key = ("incident", incident_id, scope, incident.resolved_at and incident.updated_at)
+    size, make = (
+        incident.gpu_count * (incident.kind == "job"),
+        partial(incident_ranks, context, scope, incident_id),
+    )
+    ranks = now_or_later(context, size, key, make, sign=(incident.suspect, incident.capture_id))
+    if ranks:
+        incident = replace(incident, ranks=ranks.value.leading, host=ranks.value.host)
     story = incident_view(context, caller.scope, incident)
     if (
         "hx-request" not in request.headers
@@ -47,7 +59,7 @@ def incident_page(
         story=story,
         routing=routing_of(context, incident_id) if caller.may("operator") else None,
         timeline=_fold_captures(story.timeline),
-        groups=group_ranks(context, caller.scope, incident.ranks, story.suspect),
+        ranks=ranks,
         captures=list_captures(
             context, caller.scope, Window(limit=40), CaptureFilter(incident_id=incident_id, uploaded=False)
         ).items,

@@ -47,7 +47,8 @@ def list_incidents(
         return Listing(scoped_incidents(db, scope, rows.items, now), rows.next)
 
 
-def get_incident(context: Context, scope: Scope, incident_id: int) -> IncidentDetail:
+def get_incident(context: Context, scope: Scope, incident_id: int, whole: bool = True) -> IncidentDetail:
+    """Unless `whole`, it lacks `ranks` and `host`, which grow with the job."""
     c, log = incidents.c, incident_log.c
     with context.database.read() as db:
         row = db.execute(select(incidents).where(c.id == incident_id, is_visible(scope))).first()
@@ -56,10 +57,13 @@ def get_incident(context: Context, scope: Scope, incident_id: int) -> IncidentDe
         entries = db.execute(
             select(log.at, log.kind, log.text).where(log.incident_id == incident_id).order_by(log.id)
         ).all()
-        (incident,), ranks = scoped_incidents(db, scope, [row], context.now()), ranks_of(row.ranks)
+        (incident,), ranks = (
+            scoped_incidents(db, scope, [row], context.now()),
+            ranks_of(row.ranks) if whole else (),
+        )
         timeline = (scoped_entry(scope, incident, LogEntry(**entry._mapping)) for entry in entries)
-        host = host_of_incident(db, incident_id, _capture_of(incident.suspect, ranks))
-        if row.stacks and not (host and host.communicators):
+        host = host_of_incident(db, incident_id, _capture_of(incident.suspect, ranks)) if whole else None
+        if whole and row.stacks and not (host and host.communicators):
             host = probed_counts(db, row.job_id, row.since, row.resolved_at or 1e18) or host
         folded = db.scalars(
             select(c.id).where(c.folded_into == incident_id, is_visible(scope)).order_by(c.id)

@@ -35,6 +35,7 @@ def store_inventory(context: Context, node_id: int, message: InventoryMessage) -
         "probe_consent": message.probe_consent,
         "labels": msgspec.json.encode(message.labels),
         "inventory": msgspec.json.encode(message.inventory),
+        "inventory_number": nodes.c.inventory_number + 1,
     }
     latest, now = latest_pulses(context).get(node_id), context.now()
     if latest and latest.boot != message.boot and (latest.shares_name() or not latest.is_stale(now)):

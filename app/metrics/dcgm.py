@@ -1,13 +1,17 @@
 """The same readings under dcgm-exporter's names, for the dashboards that were made for it."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import select
 
 from wavewatch.app.core.context import Context
-from wavewatch.app.metrics.exposition import Family, Sample, labels
-from wavewatch.app.metrics.fleet import COLUMNS, Device
+from wavewatch.app.metrics.exposition import Column, Family, labels
+from wavewatch.app.metrics.fleet import Fleet
+from wavewatch.app.metrics.hardware import Unit
+from wavewatch.app.metrics.node_series import decimals_of
 from wavewatch.app.nodes.tables import events
 from wavewatch.model.events import Event
 
@@ -34,10 +38,17 @@ _SERIES = (
 )
 # dcgm-exporter has no series for a card that is split: each instance repeats the card's sensors.
 _OF_THE_CARD = ("_mhz", "_celsius", "_watts", "_errors")
-_USED, _TOTAL = COLUMNS.index("memory_used_bytes"), COLUMNS.index("memory_total_bytes")
 
 Xids = dict[tuple[int, str], int]
-_Shown = tuple[str, Device, Device]  # the labels, the device, and its card
+
+
+class _Shown(NamedTuple):
+    """By column, an entry for each series of a name."""
+
+    labels: list[str]
+    own: list[int]  # its place in the Fleet's columns
+    cards: list[int]  # and its card's
+    xids: list[int | None]
 
 
 def recent_xids(context: Context) -> Xids:
@@ -52,47 +63,55 @@ def recent_xids(context: Context) -> Xids:
     return found
 
 
-def families(devices: Sequence[Device], xids: Xids) -> Iterator[Family]:
-    shown = list(_shown(devices))
+def families(fleet: Fleet, xids: Xids) -> Iterator[Family]:
+    shown = _shown(fleet, xids)
     for name, column, scale, unit in _SERIES:
         about = f"wavewatch's {column.rpartition('_')[0].replace('_', ' ')}, in {unit}."
-        samples = _column(shown, column, scale)
+        every, places = fleet.column(column), shown.cards if column.endswith(_OF_THE_CARD) else shown.own
+        samples = Column(shown.labels, [every[place] for place in places], decimals_of(column), scale)
         yield Family(f"DCGM_FI_{name}", about, samples, "counter" if unit == "errors" else "gauge")
-    free = ((named, (own.values[_TOTAL] - own.values[_USED]) * _MIB) for named, own, _ in shown)
+    total, used = fleet.column("memory_total_bytes"), fleet.column("memory_used_bytes")
+    free = Column(shown.labels, [total[place] - used[place] for place in shown.own], 0, _MIB)
     yield Family("DCGM_FI_DEV_FB_FREE", "Device memory that is not in use, in MiB.", free)
-    last = ((named, xids.get((own.node.id, own.card.pci_address))) for named, own, _ in shown)
-    samples = ((f'{named},err_code="{code}"', code) for named, code in last if code is not None)
-    yield Family("DCGM_FI_DEV_XID_ERRORS", "The latest Xid of the past day.", samples)
+    last = zip(shown.labels, shown.xids, strict=True)
+    codes = ((f'{named},err_code="{code}"', code) for named, code in last if code is not None)
+    yield Family("DCGM_FI_DEV_XID_ERRORS", "The latest Xid of the past day.", codes)
 
 
-def _column(shown: Sequence[_Shown], column: str, scale: float) -> Iterator[Sample]:
-    position, of_card = COLUMNS.index(column), column.endswith(_OF_THE_CARD)
-    return ((named, (card if of_card else own).values[position] * scale) for named, own, card in shown)
+def _shown(fleet: Fleet, xids: Xids) -> _Shown:
+    shown, first = _Shown([], [], [], []), 0
+    for node in (each.hardware for each in fleet.nodes):
+        of_node = labels(
+            {
+                "Hostname": node.name,
+                "hostname": node.name,  # its spelling in newer releases
+                "DCGM_FI_DRIVER_VERSION": node.nvidia_driver,
+                "instance": node.name,  # dashboards choose the node by this
+                "origin": node.origin,
+            }
+        )
+        for place, (unit, uuid) in enumerate(zip(node.layout.units, node.uuids, strict=True), first):
+            if unit.part is None:  # a card comes before its partitions
+                card = place
+            if unit.card.vendor == "nvidia" and (unit.part or not unit.card.partitions):
+                named = f'UUID="{uuid}",' if uuid else ""
+                shown.labels.append(f'gpu="{unit.card.index}",{named}{_labels(unit)},{of_node}')
+                shown.own.append(place)
+                shown.cards.append(card)
+                shown.xids.append(xids.get((node.id, unit.card.pci_address)))
+        first += len(node.uuids)
+    return shown
 
 
-def _shown(devices: Sequence[Device]) -> Iterator[_Shown]:
-    for device in devices:  # a card comes before its partitions
-        if device.part is None:
-            whole = device
-        if device.card.vendor == "nvidia" and (device.part or not device.card.partitions):
-            yield _labels(device), device, whole
-
-
-def _labels(device: Device) -> str:
-    node, card, part = device.node, device.card, device.part
+@functools.lru_cache(maxsize=256)
+def _labels(unit: Unit) -> str:
+    card, part = unit.card, unit.part
     return labels(
         {
-            "gpu": card.index,
-            "UUID": card.uuid,
             "pci_bus_id": card.pci_address.upper().zfill(16),
             "device": f"nvidia{card.index}",
             "modelName": card.model,
             "GPU_I_PROFILE": part and part.name and part.name.rpartition(" ")[2],
             "GPU_I_ID": part and part.id,
-            "Hostname": node.name,
-            "hostname": node.name,  # its spelling in newer releases
-            "DCGM_FI_DRIVER_VERSION": node.versions.get("nvidia driver"),
-            "instance": node.name,  # dashboards choose the node by this
-            "origin": node.origin,
         }
     )

@@ -3,11 +3,13 @@
 import itertools
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+import msgspec
+
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_LINES_AT_ONCE = 4000
+_LINES_AT_ONCE = 2000  # about a millisecond's work, so that other threads never wait for long
 _LONGEST_VALUE = 255
 # A zero byte ends the page for Prometheus, and the other control characters have no escape.
 _ESCAPES = dict.fromkeys(range(32), "\ufffd") | {ord("\\"): "\\\\", ord('"'): '\\"', ord("\n"): "\\n"}
@@ -15,33 +17,91 @@ _ESCAPES = dict.fromkeys(range(32), "\ufffd") | {ord("\\"): "\\\\", ord('"'): '\
 Sample = tuple[str, float | None]  # its labels, as `labels` writes them, and its value
 
 
+class Column(NamedTuple):
+    """Many samples, which are written several times as fast as one by one."""
+
+    labels: Sequence[str]
+    values: Sequence[float]  # NaN is unknown
+    decimals: int  # that are kept of a value, before it is scaled
+    scale: float = 1
+
+
+class Present(NamedTuple):
+    """Samples whose value is 1."""
+
+    labels: Iterable[str]
+
+
 class Family(NamedTuple):
     name: str
     help: str
-    samples: Iterable[Sample]
+    samples: Iterable[Sample] | Column | Present
     kind: Literal["gauge", "counter"] = "gauge"
 
 
-def labels(values: Mapping[str, object]) -> str:
-    return ",".join(
-        f'{name}="{str(value)[:_LONGEST_VALUE].translate(_ESCAPES)}"'
-        for name, value in values.items()
-        if value is not None and value != ""
+def escaped(value: str) -> str:
+    value = value[:_LONGEST_VALUE]
+    return (
+        value if value.isprintable() and '"' not in value and "\\" not in value else value.translate(_ESCAPES)
     )
+
+
+def labels(values: Mapping[str, object]) -> str:
+    known = [(name, value) for name, value in values.items() if value is not None and value != ""]
+    return ",".join([f'{name}="{escaped(str(value))}"' for name, value in known])
 
 
 def write(families: Iterable[Family]) -> Iterator[bytes]:
     """An unknown value has no line, and a family with no line has no heading."""
     for name, about, samples, kind in families:
         heading = f"# HELP {name} {about}\n# TYPE {name} {kind}\n"
-        lines = (
-            f"{name}{{{named}}} {value:.15g}\n" if named else f"{name} {value:.15g}\n"
-            for named, value in samples
-            if value is not None and math.isfinite(value)
-        )
-        while chunk := "".join(itertools.islice(lines, _LINES_AT_ONCE)):
-            yield (heading + chunk).encode(errors="replace")
+        if isinstance(samples, Column):
+            pieces = _column(name, samples)
+        else:
+            pieces = _present(name, samples) if isinstance(samples, Present) else _samples(name, samples)
+        for piece in filter(None, pieces):
+            yield (heading + piece).encode(errors="replace")
             heading = ""
+
+
+def _samples(name: str, samples: Iterable[Sample]) -> Iterator[str]:
+    lines = (
+        f"{name}{{{named}}} {value:.15g}\n" if named else f"{name} {value:.15g}\n"
+        for named, value in samples
+        if value is not None and math.isfinite(value)
+    )
+    while piece := "".join(itertools.islice(lines, _LINES_AT_ONCE)):
+        yield piece
+
+
+def _present(name: str, samples: Present) -> Iterator[str]:
+    rest, between = iter(samples.labels), f"}} 1\n{name}{{"
+    while some := list(itertools.islice(rest, _LINES_AT_ONCE)):
+        yield f"{name}{{{between.join(some)}}} 1\n"
+
+
+def _column(name: str, column: Column) -> Iterator[str]:
+    for start in range(0, len(column.labels), _LINES_AT_ONCE):
+        named = column.labels[start : start + _LINES_AT_ONCE]
+        numbers = _numbers(column.values[start : start + _LINES_AT_ONCE], column.decimals, column.scale)
+        texts = f"}} {numbers}\n".replace(",", "\n,} ").split(",")
+        if "null" in numbers:
+            known = [text != "} null\n" for text in texts]
+            named, texts = (list(itertools.compress(each, known)) for each in (named, texts))
+        parts = [f"{name}{{"] * (3 * len(texts))
+        parts[1::3], parts[2::3] = named, texts
+        yield "".join(parts)
+
+
+def _numbers(values: Sequence[float], decimals: int, scale: float) -> str:
+    """With commas between them. A JSON encoder writes numbers five times as fast as Python does."""
+    steps, shift = 10.0**decimals, 1.5 * 2**52  # a sum that large has no room for a fraction
+    divisor = round(steps / scale, 6)
+    if scale > 1:  # dividing by a fraction would leave a long tail of digits
+        rounded = [(each * steps + shift - shift) * (scale / steps) for each in values]
+    else:
+        rounded = [(each * steps + shift - shift) / divisor for each in values]
+    return msgspec.json.encode(rounded)[1:-1].decode().replace(".0,", ",").removesuffix(".0")
 
 
 def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:

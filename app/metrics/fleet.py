@@ -1,165 +1,134 @@
 """Gathers what the nodes last said. A family's lines stand together, so all is read before any is sent."""
 
+import functools
 import math
-import operator
+import threading
 from array import array
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import select
 
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.schema import Row
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.metrics.exposition import labels
-from wavewatch.app.nodes.health import faults_of, gpu_health, node_health
+from wavewatch.app.metrics.hardware import Hardware, Unit, hardware_of
+from wavewatch.app.nodes.health import NO_GAUGES, READ_STATES, Faults, gpu_health, load_faults, node_health
+from wavewatch.app.nodes.history.formats import from_little_endian, pack_gauges
+from wavewatch.app.nodes.inventory_cache import InventoryCache
+from wavewatch.app.nodes.outlines import Outline, Outlines, Reading, Tenant, readings_of
 from wavewatch.app.nodes.pulse_cache import latest_pulses
-from wavewatch.app.nodes.service import FAULTS, labels_of
-from wavewatch.app.nodes.stored_pulse import StoredPulse, unpack_pulse
-from wavewatch.app.nodes.tables import nodes
+from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.model.health import Health
-from wavewatch.model.processes import Process
-from wavewatch.model.pulse import GAUGES, GpuReading
+from wavewatch.model.pulse import GAUGES, Gauges, GpuReading
 
-COLUMNS = (*GAUGES, "stalled_s", "memory_total_bytes")
-_values_of = operator.attrgetter(*GAUGES)
-_NODES_AT_ONCE = 500
-
-
-# The few fields of an Inventory that series need: the links between GPUs would cost most of the time.
-class Pool(msgspec.Struct, gc=False):
-    kind: str
-    size_bytes: int | None = None
-
-
-class Part(msgspec.Struct, gc=False):
-    id: str
-    name: str | None = None
-    pools: tuple[Pool, ...] = ()
-
-
-class Card(msgspec.Struct, gc=False):
-    vendor: str
-    pci_address: str
-    index: int
-    uuid: str | None = None
-    model: str | None = None
-    partitions: tuple[Part, ...] = ()
-    pools: tuple[Pool, ...] = ()
-
-
-class Facts(msgspec.Struct, gc=False):
-    gpus: tuple[Card, ...] = ()
-    versions: dict[str, str] = {}
+_GAUGES = msgspec.json.Decoder(Gauges)
 
 
 class Node(NamedTuple):
-    id: int
-    name: str
-    origin: str | None  # None if native
-    labels: str
-    up: bool
+    hardware: Hardware
+    outline: Outline | None  # None while it is silent
     health: Health
     heard_at: float | None
-    versions: dict[str, str]
-    collectors: tuple[tuple[str, bool], ...]
 
 
-class Device(NamedTuple):
-    """A card, or one of its partitions."""
+@dataclass
+class Fleet:
+    """By column. All but `nodes` have an entry for each card, and after it for each of its partitions."""
 
-    node: Node
-    card: Card
-    part: Part | None
-    labels: str
-    state: str
-    health: Health  # its card's
-    values: "array[float]"  # by COLUMNS, with NaN for unknown
-    owners: tuple[str, ...]  # as labels
+    nodes: list[Node] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    units: list[Unit] = field(default_factory=list)
+    states: list[str] = field(default_factory=list)
+    healths: list[Health] = field(default_factory=list)  # of a partition, its card's
+    owners: list[tuple[str, ...]] = field(default_factory=list)  # as labels
+    stalled_s: list[float] = field(default_factory=list)
+    gauges: "array[float]" = field(default_factory=lambda: array("f"))  # all of one entry, then the next's
+
+    def column(self, name: str) -> Sequence[float]:
+        """With NaN for unknown."""
+        if name == "memory_total_bytes":
+            return [math.nan if unit.memory_bytes is None else unit.memory_bytes for unit in self.units]
+        return self.stalled_s if name == "stalled_s" else self.gauges[GAUGES.index(name) :: len(GAUGES)]
 
 
-def gather(context: Context, scope: Scope, wanted: Mapping[str, set[str]]) -> tuple[list[Node], list[Device]]:
+class _Inventories:
+    def __init__(self, _context: Context) -> None:
+        self.cache, self.lock = InventoryCache(hardware_of), threading.Lock()
+
+
+def gather(context: Context, scope: Scope, wanted: Mapping[str, set[str]]) -> Fleet:
     """`wanted` has the values that each label may have. A missing label counts as empty."""
-    now, latest = context.now(), latest_pulses(context).everything()
-    found: list[Node] = []
-    devices: list[Device] = []
-    for row in _rows(context):
-        own = labels_of(row.labels) if wanted else {}
-        if all(own.get(name, "") in values for name, values in wanted.items()):
-            node, its_devices = _read(scope, row, latest.get(row.id), now)
-            found.append(node)
-            devices += its_devices
-    return found, devices
+    inventories, outlines = context.instance(_Inventories), context.instance(Outlines)
+    with inventories.lock:
+        everyone = inventories.cache.read(context)
+    with context.database.read() as db:
+        faults = load_faults(db)
+    now, latest, fleet = context.now(), latest_pulses(context).everything(), Fleet()
+    owners_on = functools.lru_cache(maxsize=256)(functools.partial(_owners, scope))
+    for node in everyone:
+        if wanted and not all(node.labels.get(name, "") in values for name, values in wanted.items()):
+            continue
+        stored, layout = latest.get(node.id), node.layout
+        outline = outlines.of(node.id, stored) if stored and not stored.is_stale(now) else None
+        health = _add_healths(fleet, node, faults.get(node.id, {}), stored, now)
+        fleet.nodes.append(Node(node, outline, health, stored.at if stored else None))
+        fleet.labels += [node.named + each for each in layout.labels]
+        fleet.units += layout.units
+        fleet.owners += owners_on(outline, layout.places)
+        if stored and outline and outline.plain and stored.cards == layout.addresses:
+            fleet.states += stored.states
+            fleet.stalled_s += [0] * len(stored.states)
+            fleet.gauges += from_little_endian("f", stored.gauges)
+        else:
+            _add_decoded(fleet, node, stored if outline else None)
+    return fleet
 
 
-def _rows(context: Context) -> Iterator[Row]:
-    c, after = nodes.c, -1
-    query = select(c.id, c.name, c.origin, c.labels, c.inventory, FAULTS).order_by(c.id).limit(_NODES_AT_ONCE)
-    while True:
-        with context.database.read() as db:
-            rows = db.execute(query.where(c.id > after, c.retired_at.is_(None))).all()
-        if not rows:
-            return
-        yield from rows
-        after = rows[-1].id
+def _add_healths(
+    fleet: Fleet, node: Hardware, faults: Faults, stored: StoredPulse | None, now: float
+) -> Health:
+    """Gives the node's own. Nearly all are plainly well."""
+    addresses = node.layout.addresses
+    is_read = stored and stored.cards == addresses != () and READ_STATES.issuperset(stored.states)
+    if stored and is_read and not faults and not stored.is_stale(now):
+        fleet.healths += ["ok"] * len(addresses)
+        return "ok"
+    fleet.healths += [gpu_health(faults, stored, each, now) for each in addresses]
+    return node_health(faults, stored, now)
 
 
-def _read(scope: Scope, row: Row, stored: StoredPulse | None, now: float) -> tuple[Node, list[Device]]:
-    facts = msgspec.json.decode(row.inventory or b"{}", type=Facts)
-    pulse = unpack_pulse(stored.body).pulse if stored and not stored.is_stale(now) else None
-    origin = None if row.origin == "native" else row.origin
-    collectors = (
-        {each.name: each.state == "ok" for each in pulse.collectors if each.state != "off"} if pulse else {}
+def _add_decoded(fleet: Fleet, node: Hardware, stored: StoredPulse | None) -> None:
+    readings = {(each.pci_address, each.partition): each for each in readings_of(stored)} if stored else {}
+    found = [readings.get(place) for place in node.layout.places]
+    fleet.states += [each.activity if each else "unknown" if stored else "silent" for each in found]
+    fleet.stalled_s += [each.stalled_s if each else math.nan for each in found]
+    whole = stored and stored.cards == node.layout.addresses
+    fleet.gauges += from_little_endian(
+        "f", stored.gauges if stored and whole else b"".join(map(_pack, found))
     )
-    named = labels({"node": row.name, "origin": origin})
-    heard_at = stored.at if stored else None
-    faults = faults_of(row.faults)
-    health = node_health(faults, stored, now)
-    node = Node(
-        row.id, row.name, origin, named, bool(pulse), health, heard_at, facts.versions, (*collectors.items(),)
-    )
-    processes = (
-        {each.pid: _owner(each) if scope.sees(each) else "" for each in pulse.processes} if pulse else {}
-    )
-    readings: defaultdict[str, dict[str | None, GpuReading]] = defaultdict(dict)
-    for reading in pulse.gpus if pulse else ():
-        readings[reading.pci_address][reading.partition] = reading
-    devices = [
-        _device(node, card, part, readings[card.pci_address].get(part.id if part else None), processes, own)
-        for card in facts.gpus
-        for own in [gpu_health(faults, stored, card.pci_address, now)]
-        for part in (None, *card.partitions)
-    ]
-    return node, devices
 
 
-def _device(
-    node: Node,
-    card: Card,
-    part: Part | None,
-    reading: GpuReading | None,
-    processes: Mapping[int, str],
-    health: Health,
-) -> Device:
-    named = f'{node.labels},gpu="{card.index}",pci_address="{card.pci_address}"'
-    if part:
-        named += f",{labels({'partition': part.id or '?'})}"
-    state = reading.activity if reading else "unknown" if node.up else "silent"
-    known = (*_values_of(reading.gauges), reading.stalled_s) if reading else (None,) * (len(GAUGES) + 1)
-    total = _memory_bytes((part or card).pools)
-    values = array("d", [math.nan if value is None else value for value in (*known, total)])
-    owners = {processes[use.pid] for use in reading.uses} - {""} if reading else set()
-    return Device(node, card, part, named, state, health, values, tuple(sorted(owners)))
+def _pack(reading: Reading | None) -> bytes:
+    if reading is None:
+        return NO_GAUGES
+    return pack_gauges([GpuReading(pci_address=reading.pci_address, gauges=_GAUGES.decode(reading.gauges))])
 
 
-def _memory_bytes(pools: Sequence[Pool]) -> int | None:
-    """The first pool only: the others can be views of the same memory."""
-    size = next((pool.size_bytes for pool in pools if pool.kind in ("vram", "unified")), None)
-    return size if size is None or size < 2**64 else None
+def _owners(
+    scope: Scope, outline: Outline | None, places: tuple[tuple[str, str | None], ...]
+) -> list[tuple[str, ...]]:
+    if outline is None:
+        return [()] * len(places)
+    named = {each: _owner(each) if scope.sees(each) else "" for each in outline.tenants}
+    once = {
+        uses: tuple(sorted({named[each] for each in uses} - {""})) for uses in {u[2] for u in outline.uses}
+    }
+    on = {(address, partition): once[uses] for address, partition, uses in outline.uses}
+    return [on.get(place, ()) for place in places]
 
 
-def _owner(process: Process) -> str:
-    pod = {"pod": process.pod, "pod_namespace": process.pod_namespace}
-    return labels({"job_name": process.job_name, "user": process.user, "slurm_job": process.slurm_job} | pod)
+def _owner(tenant: Tenant) -> str:
+    pod = {"pod": tenant.pod, "pod_namespace": tenant.namespace}
+    return labels({"job_name": tenant.job_name, "user": tenant.user, "slurm_job": tenant.slurm_job} | pod)

@@ -1,9 +1,10 @@
 """The series of each node and each GPU."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
-from wavewatch.app.metrics.exposition import Family, Sample, labels
-from wavewatch.app.metrics.fleet import COLUMNS, Device, Node
+from wavewatch.app.metrics.exposition import Column, Family, Present, Sample, labels
+from wavewatch.app.metrics.fleet import Fleet, Node
 
 _ABOUT = {
     "utilization_percent": "Share of time with any kernel resident; a hung GPU shows 1.",
@@ -44,62 +45,82 @@ _UNITS = (
 )
 
 
-def families(nodes: Sequence[Node], devices: Sequence[Device]) -> Iterator[Family]:
-    yield Family("wavewatch_node_up", "1 while the node's pulses arrive.", ((n.labels, n.up) for n in nodes))
+def families(fleet: Fleet) -> Iterator[Family]:
+    yield from _of_nodes(fleet.nodes)
+    yield from _of_units(fleet)
+    for column, about in _ABOUT.items():
+        ending, base, scale = next(unit for unit in _UNITS if column.endswith(unit[0]))
+        name = f"wavewatch_gpu_{column.removesuffix(ending)}{base}"
+        samples = Column(fleet.labels, fleet.column(column), decimals_of(column), scale)
+        yield Family(name, about, samples, "counter" if name.endswith("_total") else "gauge")
+
+
+def decimals_of(column: str) -> int:
+    """Those that a gauge's 32 bits hold."""
+    return 5 if column.endswith("_percent") else 0 if "_bytes" in column else 3
+
+
+def _of_nodes(nodes: Sequence[Node]) -> Iterator[Family]:
+    up = ((node.hardware.named, node.outline is not None) for node in nodes)
+    yield Family("wavewatch_node_up", "1 while the node's pulses arrive.", up)
     yield Family(
         "wavewatch_node_last_pulse_timestamp_seconds",
         "When the node's newest pulse was taken.",
-        ((node.labels, node.heard_at) for node in nodes),
+        ((node.hardware.named, node.heard_at) for node in nodes),
     )
+    agents = ((node.hardware.named, node.hardware.agent_version) for node in nodes)
     yield Family(
         "wavewatch_agent_info",
         "The version of the node's agent.",
-        (
-            (f"{node.labels},{labels({'version': version})}", 1)
-            for node in nodes
-            if (version := node.versions.get("wavewatch"))
-        ),
+        Present(f"{named},{_label('version', version)}" for named, version in agents if version),
     )
     yield Family(
         "wavewatch_node_health",
         "1 for the node's health: ok, warning, critical or unknown.",
-        ((f'{node.labels},health="{node.health}"', 1) for node in nodes),
+        Present(f'{node.hardware.named},health="{node.health}"' for node in nodes),
     )
     yield Family("wavewatch_collector_up", "0 if the collector has failed or is blocked.", _collectors(nodes))
-    yield Family("wavewatch_gpu_info", "What the GPU or partition is.", ((_info(d), 1) for d in devices))
+
+
+def _of_units(fleet: Fleet) -> Iterator[Family]:
+    uuids = (uuid for node in fleet.nodes for uuid in node.hardware.uuids)
+    infos = (
+        f'{named},{unit.info},uuid="{uuid}"' if uuid else f"{named},{unit.info}"
+        for named, unit, uuid in zip(fleet.labels, fleet.units, uuids, strict=True)
+    )
+    yield Family("wavewatch_gpu_info", "What the GPU or partition is.", Present(infos))
+    states = zip(fleet.labels, fleet.states, strict=True)
     yield Family(
         "wavewatch_gpu_state",
         "1 for the state that the GPU is in.",
-        ((f'{device.labels},state="{device.state}"', 1) for device in devices),
+        Present(f'{named},state="{state}"' for named, state in states),
     )
+    healths = zip(fleet.labels, fleet.units, fleet.healths, strict=True)
     yield Family(
         "wavewatch_gpu_health",
         "1 for the GPU's health: ok, warning, critical or unknown.",
-        ((f'{each.labels},health="{each.health}"', 1) for each in devices if each.part is None),
+        Present(f'{named},health="{health}"' for named, unit, health in healths if unit.part is None),
     )
+    owned = zip(fleet.labels, fleet.owners, strict=True)
     yield Family(
         "wavewatch_gpu_owner_info",
         "Whose processes are on the GPU.",
-        ((f"{device.labels},{owner}", 1) for device in devices for owner in device.owners),
+        Present(f"{named},{owner}" for named, owners in owned for owner in owners),
     )
-    for column, about in _ABOUT.items():
-        ending, base, scale = next(unit for unit in _UNITS if column.endswith(unit[0]))
-        name = f"wavewatch_gpu_{column.removesuffix(ending)}{base}"
-        samples = _column(devices, COLUMNS.index(column), scale)
-        yield Family(name, about, samples, "counter" if name.endswith("_total") else "gauge")
-
-
-def _column(devices: Sequence[Device], position: int, scale: float) -> Iterator[Sample]:
-    return ((device.labels, device.values[position] * scale) for device in devices)
 
 
 def _collectors(nodes: Sequence[Node]) -> Iterator[Sample]:
     for node in nodes:
-        for name, works in node.collectors:
-            yield f"{node.labels},{labels({'collector': name or '?'})}", works
+        for collector, works in _collector_labels(node.outline.collectors) if node.outline else ():
+            yield f"{node.hardware.named},{collector}", works
 
 
-def _info(device: Device) -> str:
-    card, part = device.card, device.part
-    facts = {"vendor": card.vendor, "model": part.name if part else card.model, "uuid": card.uuid}
-    return f"{device.labels},{labels(facts)}"
+@functools.lru_cache(maxsize=64)
+def _collector_labels(collectors: tuple[tuple[str, str], ...]) -> list[tuple[str, bool]]:
+    works = {_label("collector", name or "?"): state == "ok" for name, state in collectors if state != "off"}
+    return list(works.items())
+
+
+@functools.lru_cache(maxsize=64)
+def _label(name: str, value: str) -> str:
+    return labels({name: value})

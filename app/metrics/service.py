@@ -26,10 +26,10 @@ def scrape(
         parts.append(incident_series.families(context, scope))
         parts.append([] if scope.limited else action_series.families(context))
     if only != "server":
-        nodes, devices = fleet.gather(context, scope, wanted)
-        parts.append(node_series.families(nodes, devices))
+        gathered = fleet.gather(context, scope, wanted)
+        parts.append(node_series.families(gathered))
         if context.settings.dcgm_names:
-            parts.append(dcgm.families(devices, dcgm.recent_xids(context)))
+            parts.append(dcgm.families(gathered, dcgm.recent_xids(context)))
     return write(itertools.chain.from_iterable(parts))
 
 

@@ -38,10 +38,6 @@ def store_faults(db: Connection, node_id: int, faults: Faults) -> None:
         db.execute(insert(node_faults).values(node_id=node_id, faults=msgspec.json.encode(faults)))
 
 
-def faults_of(packed: bytes | None) -> Faults:
-    return _DECODER.decode(packed) if packed else {}
-
-
 def gpu_health(faults: Faults, stored: StoredPulse | None, address: str, now: float) -> Health:
     severities = (each.severity for each in faults.values() if address in each.devices)
     return health_of(severities, _is_read(stored, address, now))

@@ -12,7 +12,6 @@ from wavewatch.app.core.schema import Row
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.nodes.filters import GpuFilter, NodeFilter, agent_version_of
 from wavewatch.app.nodes.health import load_faults
-from wavewatch.app.nodes.health_tables import node_faults
 from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.app.nodes.schemas import GpuDetail, GpuSummary, NodeDetail, NodeSummary
 from wavewatch.app.nodes.scoped import scoped_pulse
@@ -23,9 +22,6 @@ from wavewatch.model.pulse import GpuReading, Pulse
 from wavewatch.model.topology import Inventory
 
 _GPU_COUNT = select(func.count()).where(gpus.c.node_id == nodes.c.id, gpus.c.present).scalar_subquery()
-FAULTS = (
-    select(node_faults.c.faults).where(node_faults.c.node_id == nodes.c.id).scalar_subquery().label("faults")
-)
 _NODES = select(
     nodes.c.id,
     nodes.c.name,

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import zlib
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ from wavewatch.app.nodes.job_shares import JobShare, job_shares
 from wavewatch.diagnosis.detection import triggers_a_check
 from wavewatch.model.messages import PulseMessage
 from wavewatch.model.processes import Process
+from wavewatch.model.pulse import Pulse
 
 MOST_READINGS = 512  # of one node, in the history and the fleet's state
 _WORST_FIRST = ("lost", "unresponsive", "stalled", "working", "kernels-end", "idle", "asleep", "unknown")
@@ -58,6 +60,7 @@ class StoredPulse(msgspec.Struct, frozen=True, array_like=True, gc=False):
     alternations: int = 0
     lead: int = 0
     shares: tuple[JobShare, ...] = ()
+    outline: int = 0  # a digest of all that outlines.py reads of it
 
     def message(self) -> PulseMessage:
         return _unpack_recent(self.body)
@@ -133,7 +136,17 @@ def summarise(node_id: int, at: float, message: PulseMessage, body: bytes) -> St
         _still_processes(node_id, message),
         triggers_a_check(pulse),
         shares=job_shares(pulse, {p.pid: job_identity(node_id, message.boot, p) for p in pulse.processes}),
+        outline=_outline_digest(pulse),
     )
+
+
+def _outline_digest(pulse: Pulse) -> int:
+    uses = [(r.pci_address, r.partition, not r.stalled_s, [u.pid for u in r.uses]) for r in pulse.gpus]
+    whose = [
+        (p.pid, p.program, p.user, p.pod, p.pod_namespace, p.slurm_job, p.slurm_account, p.job, p.job_name)
+        for p in pulse.processes
+    ]
+    return zlib.crc32(msgspec.msgpack.encode((uses, whose, [(c.name, c.state) for c in pulse.collectors])))
 
 
 def _still_processes(node_id: int, message: PulseMessage) -> tuple[StillProcess, ...]:

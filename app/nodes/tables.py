@@ -38,6 +38,8 @@ nodes = Table(
     Column("refused_since", Double),
     Column("refused_at", Double, index=True),
     Column("refused_from", Words),
+    Column("inventory_number", Integer, nullable=False, server_default="0"),  # rises with each inventory
+    Index("nodes_in_service", "retired_at", "id", "inventory_number"),  # the rows themselves are large
 )
 
 gpus = Table(

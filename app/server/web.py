@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
@@ -24,6 +25,7 @@ from wavewatch.app.ingest.endpoint import endpoints
 from wavewatch.app.server import description
 from wavewatch.app.server.health import HealthCheck
 from wavewatch.app.server.parameters import check_callers_query, check_query
+from wavewatch.app.server.warming import compile_templates
 from wavewatch.app.work.runner import Runner
 
 _HEADERS = [
@@ -44,6 +46,7 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     runner = Runner(api.state.context)
     if api.state.background:
         runner.start()
+        threading.Thread(target=compile_templates, daemon=True).start()
     yield
     await asyncio.to_thread(runner.stop)
 

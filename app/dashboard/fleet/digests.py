@@ -2,22 +2,19 @@
 
 import functools
 import re
-from array import array
-from collections.abc import Callable, Hashable
-from typing import NamedTuple, TypeVar, cast
+from collections.abc import Hashable
+from typing import TypeVar, cast
 
 import msgspec
 
 from wavewatch.app.core.schema import Row
-from wavewatch.app.core.scope import Scope
-from wavewatch.app.nodes.health import NO_GAUGES
-from wavewatch.app.nodes.history.formats import GAUGES_BYTES, from_little_endian
+from wavewatch.app.core.scope import EVERYONE, Scope
+from wavewatch.app.nodes.outlines import Outline, Tenant
 from wavewatch.app.nodes.service import inventory_of, labels_of
-from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.diagnosis.drift import Difference, Profile, profile_of
 from wavewatch.diagnosis.inventory_facts import facts_of, serial_of
 from wavewatch.model.common import Origin
-from wavewatch.model.processes import Process
+from wavewatch.model.owners import Owner, owners_of
 from wavewatch.model.topology import Capability, Gpu, Inventory
 
 Names = tuple[str, ...]
@@ -32,7 +29,6 @@ class NodeFacts(msgspec.Struct, gc=False):
     id: int
     name: str
     order: str
-    version: int  # a hash of the row that this was made from
     origin: Origin | None
     labels: dict[str, str]
     identities: Names
@@ -48,24 +44,17 @@ class NodeFacts(msgspec.Struct, gc=False):
     differences: tuple[Difference, ...] = ()  # from its like; set once all nodes are read
 
 
-class _Owners(NamedTuple):
-    user: str | None
-    account: str | None
-    namespace: str | None
-
-
 class PulseDigest(msgspec.Struct, gc=False):
-    at: float
-    version: int  # of the NodeFacts whose GPUs these are
+    """The tuples have an entry for each GPU, but for `pods`. Nodes with one outline share it."""
+
     jobs: tuple[Names, ...]
     users: tuple[Names, ...]
-    gauges: "array[float]"  # GPU after GPU; NaN is unknown
-    pods: Names
     in_use: tuple[bool, ...]
-    owners: frozenset[_Owners]  # of its processes
+    pods: Names
+    owners: frozenset[Owner]
 
 
-def digest_node(row: Row, version: int) -> NodeFacts:
+def digest_node(row: Row) -> NodeFacts:
     inventory = inventory_of(row) or Inventory()
     gpus = sorted(inventory.gpus, key=lambda gpu: gpu.index)
     identities = tuple(gpu.identity(row.name) for gpu in gpus)
@@ -79,7 +68,6 @@ def digest_node(row: Row, version: int) -> NodeFacts:
         id=row.id,
         name=row.name,
         order=name_order(row.name),
-        version=version,
         origin=row.origin,
         labels=labels_of(row.labels),
         identities=identities,
@@ -95,43 +83,39 @@ def digest_node(row: Row, version: int) -> NodeFacts:
     )
 
 
-def digest_pulse(scope: Scope, node: NodeFacts, stored: StoredPulse) -> PulseDigest:
-    pulse = stored.message().pulse
-    processes = {process.pid: process for process in pulse.processes}
-    users: dict[str, list[Process]] = {}
-    for reading in pulse.gpus:
-        users.setdefault(reading.pci_address, []).extend(processes[use.pid] for use in reading.uses)
-    on_cards = [users.get(address, []) for address in node.addresses]
-    in_use, seen = tuple(map(bool, on_cards)), pulse.processes
-    if scope.limited:
-        on_cards, seen = (
-            [list(filter(scope.sees, each)) for each in on_cards],
-            tuple(filter(scope.sees, seen)),
-        )
-    packed = {card: stored.gauges[n * GAUGES_BYTES :][:GAUGES_BYTES] for n, card in enumerate(stored.cards)}
+def digest_pulse(scope: Scope, outline: Outline, addresses: Names) -> PulseDigest:
+    whole: PulseDigest | None = outline.derived.get(addresses)
+    if whole is None:
+        whole = outline.derived[addresses] = _digest(EVERYONE, outline, addresses)
+    if scope.owners is None:
+        return whole
+    if scope.owners.isdisjoint(whole.owners):
+        return _anonymous(whole.in_use)
+    key = (addresses, own := scope.owners & whole.owners)
+    if key not in outline.derived:
+        outline.derived[key] = _digest(Scope(own), outline, addresses)
+    return cast(PulseDigest, outline.derived[key])
+
+
+@functools.lru_cache(maxsize=256)
+def _anonymous(in_use: tuple[bool, ...]) -> PulseDigest:
+    nobody = ((),) * len(in_use)
+    return PulseDigest(jobs=nobody, users=nobody, in_use=in_use, pods=(), owners=frozenset())
+
+
+def _digest(scope: Scope, outline: Outline, addresses: Names) -> PulseDigest:
+    tenants: dict[str, list[Tenant]] = {}
+    for address, _, uses in outline.uses:
+        tenants.setdefault(address, []).extend(uses)
+    seen = set(filter(scope.sees, outline.tenants))
+    on_cards = [[each for each in tenants.get(address, ()) if each in seen] for address in addresses]
     return PulseDigest(
-        at=stored.at,
-        version=node.version,
-        jobs=_shared(tuple(_names(list(map(_job_name, each))) for each in on_cards)),
-        users=_shared(tuple(_names([process.user for process in each]) for each in on_cards)),
-        gauges=from_little_endian("f", b"".join(packed.get(each, NO_GAUGES) for each in node.addresses)),
-        pods=_names([process.pod for process in seen]),
-        in_use=_shared(in_use),
-        owners=_shared(frozenset(_Owners(each.user, each.account, each.namespace) for each in seen)),
+        jobs=_shared(tuple([_names([each.name for each in on_card]) for on_card in on_cards])),
+        users=_shared(tuple([_names([each.user for each in on_card]) for on_card in on_cards])),
+        in_use=_shared(tuple([bool(tenants.get(address)) for address in addresses])),
+        pods=_names([each.pod for each in outline.tenants if each in seen]),
+        owners=_shared(frozenset().union(*map(owners_of, seen))),
     )
-
-
-def scoped_digest(
-    scope: Scope, node: NodeFacts, digest: PulseDigest, pulse_of: Callable[[int], StoredPulse | None]
-) -> PulseDigest:
-    """Only a node that the scope shares with others has its pulse decoded again."""
-    own = sum(map(scope.sees, digest.owners))
-    if own == len(digest.owners):
-        return digest
-    if own and (stored := pulse_of(node.id)):
-        return digest_pulse(scope, node, stored)
-    nobody = ((),) * len(node.addresses)
-    return msgspec.structs.replace(digest, jobs=nobody, users=nobody, pods=())
 
 
 def name_order(name: str) -> str:
@@ -142,11 +126,6 @@ def name_order(name: str) -> str:
 def _shared(value: _Value) -> _Value:
     """Nodes are much alike, so one copy of a value serves many."""
     return cast(_Value, _first_copy(value))
-
-
-def _job_name(process: Process) -> str:
-    """Processes in no job go by their program, or each would be a group of its own."""
-    return process.job_name or process.job or process.program or f"pid {process.pid}"
 
 
 def _names(names: list[str | None]) -> Names:

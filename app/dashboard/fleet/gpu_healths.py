@@ -5,7 +5,6 @@ from collections import Counter
 from wavewatch.app.core.context import Context
 from wavewatch.app.dashboard.fleet.index import NodeRow
 from wavewatch.app.nodes.health import READ_STATES, gpu_health, load_faults
-from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.model.health import WORST_HEALTH_FIRST, Health
 
 
@@ -13,11 +12,10 @@ class GpuHealths:
     def __init__(self, context: Context, nodes: list[NodeRow]) -> None:
         with context.database.read() as db:
             faults = load_faults(db)
-        latest, now = latest_pulses(context).everything(), context.now()
+        now = context.now()
         self._others = {
             row.node.id: [
-                gpu_health(faults.get(row.node.id, {}), latest.get(row.node.id), each, now)
-                for each in row.node.addresses
+                gpu_health(faults.get(row.node.id, {}), row.stored, each, now) for each in row.node.addresses
             ]
             for row in nodes
             if row.node.id in faults or not READ_STATES.issuperset(row.states)
@@ -38,5 +36,7 @@ class GpuHealths:
             kept = [n for n, health in enumerate(self.of(row)) if health == wanted]
             if kept:
                 states = tuple(row.states[n] for n in kept)
-                shares.append(NodeRow(row.node, row.digest, [row.positions[n] for n in kept], states))
+                shares.append(
+                    NodeRow(row.node, row.stored, row.digest, [row.positions[n] for n in kept], states)
+                )
         return shares

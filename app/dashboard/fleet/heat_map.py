@@ -12,6 +12,7 @@ from wavewatch.app.dashboard.fleet.gpu_healths import GpuHealths
 from wavewatch.app.dashboard.fleet.index import NodeRow, snapshot
 from wavewatch.app.dashboard.fleet.schemas import Block, FleetMap, GpuCell, MapGroup, MapQuery, NodeCells
 from wavewatch.app.dashboard.fleet.selection import Group, filtered, grouped, worst
+from wavewatch.app.nodes.history.formats import from_little_endian
 from wavewatch.app.nodes.schemas import WORST_STATES_FIRST
 from wavewatch.model.pulse import GAUGES
 
@@ -93,9 +94,12 @@ def _block(members: list[NodeRow], gauge: int | None, healths: GpuHealths) -> Bl
 
 def _values(row: NodeRow, gauge: int | None) -> list[float]:
     """A silent node has none: an old value must not pass for a present one."""
-    if gauge is None or row.digest is None or row.states[0] == "silent":
+    if gauge is None or row.stored is None or row.states[0] == "silent":
         return []
-    column = row.digest.gauges[gauge :: len(GAUGES)].tolist()
+    column = from_little_endian("f", row.stored.gauges)[gauge :: len(GAUGES)].tolist()
+    if row.stored.cards != row.node.addresses:
+        by_card = dict(zip(row.stored.cards, column, strict=True))
+        column = [by_card.get(each, math.nan) for each in row.node.addresses]
     return column if len(column) == len(row.positions) else [column[at] for at in row.positions]
 
 

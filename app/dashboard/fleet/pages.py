@@ -5,17 +5,20 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Query, Request, Response
+from markupsafe import Markup
 
 from wavewatch.app.access.callers import Admin, Member, Viewer
 from wavewatch.app.accounts.tokens import issue
 from wavewatch.app.core.context import Context, Current
 from wavewatch.app.core.listing import Paged, SearchText
-from wavewatch.app.core.rendering import Nav, redirect, render
+from wavewatch.app.core.rendering import Nav, fragment, redirect, render
+from wavewatch.app.dashboard.fleet import index
 from wavewatch.app.dashboard.fleet.coverage import coverage
 from wavewatch.app.dashboard.fleet.heat_map import fleet_map
 from wavewatch.app.dashboard.fleet.losses import losses
-from wavewatch.app.dashboard.fleet.schemas import MapQuery
+from wavewatch.app.dashboard.fleet.schemas import FleetMap, MapQuery
 from wavewatch.app.dashboard.fleet.search import MOST_OF_A_KIND, search
+from wavewatch.app.dashboard.shared import SharedViews
 from wavewatch.model.pulse import GAUGES
 
 router = APIRouter()
@@ -32,18 +35,22 @@ def fleet_page(
 ) -> Response:
     if caller.scope.limited and not request.query_params:
         return redirect("/jobs")
-    fleet = fleet_map(context, caller.scope, query)
+
+    def draw() -> tuple[FleetMap, Markup]:
+        fleet = fleet_map(context, caller.scope, query)
+        return fleet, fragment(
+            request, caller, "fleet/heat_map.html", fleet=fleet, asked=query, gauges=GAUGES
+        )
+
+    fleet, heat_map = context.instance(SharedViews).get(
+        ("map", caller.scope, request.url.query),
+        draw,
+        keep=lambda drawn: drawn[0].node_count > index.SMALL_FLEET and not drawn[0].unread_nodes,
+    )
     if not fleet.node_count and not fleet.unread_nodes and not caller.scope.limited:
         return render(request, caller, "fleet/add_node.html", empty=True, **_joining(context, None))
-    return render(
-        request,
-        caller,
-        "fleet/fleet.html",
-        fleet=fleet,
-        losses=losses(context, caller.scope),
-        asked=query,
-        gauges=GAUGES,
-    )
+    lost = losses(context, caller.scope)
+    return render(request, caller, "fleet/fleet.html", fleet=fleet, heat_map=heat_map, losses=lost)
 
 
 @router.get("/add-node")

@@ -79,7 +79,7 @@ class FleetMap:
     states: dict[str, int]
     differing_nodes: int
     origins: tuple[Origin, ...]
-    unread_nodes: int  # of a large fleet: their GPUs, or their jobs, users and gauges, are still being read
+    unread_nodes: int  # of a large fleet: their GPUs, or their jobs and users, are still being read
     oldest_pulse_at: float | None
     choices: dict[str, list[str]]  # for each filter, some of its values
     matching_states: dict[str, int]  # from here on, of what passes the filters

@@ -111,4 +111,4 @@ def _names(value: str | Names) -> Names:
 
 def _share(whole: NodeRow, gpus: list[tuple[int, str]]) -> NodeRow:
     positions, states = zip(*gpus, strict=True)
-    return NodeRow(whole.node, whole.digest, positions, states)
+    return NodeRow(whole.node, whole.stored, whole.digest, positions, states)

@@ -77,24 +77,15 @@ def test_a_block_shows_its_worst_gpu_and_zooms_in_on_it(site, nodes, monkeypatch
 
 
 def test_a_large_fleet_is_read_behind_the_request_and_never_shows_an_old_value(site, nodes, monkeypatch):
-    def states_once_read():
-        eventually(lambda: not site.get("fleet/map")["unread_nodes"])
-        return site.get("fleet/map")["states"]
-
     monkeypatch.setattr(index, "SMALL_FLEET", 2)
     assert "Reading the fleet: 3 nodes to go" in read(site, "/")
-    assert states_once_read() == {"stalled": 1, "working": 3, "idle": 2}
-    with site.context.instance(index.FleetIndex)._reading:  # as when nobody has looked for a while
+    eventually(lambda: not site.get("fleet/map")["unread_nodes"])
+    assert site.get("fleet/map")["states"] == {"stalled": 1, "working": 3, "idle": 2}
+    with site.context.instance(index.FleetIndex)._reading:  # so that no thread helps
         nodes[2].activity = ["idle", "idle"]
         run(site, nodes, 70)
-        behind = site.get("fleet/map", show="utilization_percent")
-    assert (behind["states"], behind["unread_nodes"], behind["highest"]) == (
-        {"working": 3, "idle": 3},
-        3,
-        None,
-    )
-    states_once_read()
-    assert site.get("fleet/map", show="utilization_percent")["highest"] == 100
+        later = site.get("fleet/map", show="utilization_percent")
+    assert (later["states"], later["unread_nodes"], later["highest"]) == ({"working": 3, "idle": 3}, 0, 100)
 
 
 def test_a_retired_node_leaves_the_map(site, nodes):

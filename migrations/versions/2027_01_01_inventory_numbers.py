@@ -1,0 +1,12 @@
+"""Counts each node's inventories, so that a cache reads only those that are new."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0013"
+down_revision = "0011"
+
+
+def upgrade() -> None:
+    op.add_column("nodes", sa.Column("inventory_number", sa.Integer(), nullable=False, server_default="0"))
+    op.create_index("nodes_in_service", "nodes", ["retired_at", "id", "inventory_number"])
