@@ -26,7 +26,7 @@ from sqlalchemy import func, select
 from benchmarks.fleet_scale import crowd, load, troubled, viewers
 from benchmarks.fleet_scale.installation import DATABASES, site
 from benchmarks.fleet_scale.programs import Program
-from wavewatch.app.access.service import create_token
+from wavewatch.app.access.service import create_token, identify
 from wavewatch.app.core.context import Context
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.app.ingest.uploads.schemas import Labels
@@ -36,7 +36,6 @@ from wavewatch.app.nodes.record_tables import gpu_records
 from wavewatch.formats.packing import pack
 from wavewatch.loading.files import load as load_files
 from wavewatch.model.messages import CaptureMessage
-from wavewatch.model.owners import Owner
 
 MOST_MS, MOST_KB, MOST_CORES = 200, 300, 0.1
 _ROUNDS, _WATCHED_S = 5, 60
@@ -77,14 +76,14 @@ class Tour:
             }
             names["other_job"] = db.scalar(select(func.max(jobs.c.id)).where(jobs.c.id != hang.job_id))
             self._admin = create_token(db, context.now(), "admin", "admin")
-            owner = create_token(db, context.now(), "viewer", "owner", owners=[Owner("user", hang.user)])
+            owner = create_token(db, context.now(), "viewer", "owner", owners=f"user:{hang.user}")
         self._pages = [Page(each, each.format(**names), self._admin) for each in _PAGES.split()]
         self._pages += [Page(f"owner: {each}", each.format(**names), owner) for each in _OF_AN_OWNER.split()]
         self._captures = {"simulated chip": hang.capture_id} if hang.capture_id else {}
         if dumps:
             message = CaptureMessage(id="dumps", at=context.now(), boot="", findings=pack(load_files(dumps)))
             self._captures["dumps"] = asyncio.run(
-                take_findings(context, "benchmark", message, Labels())
+                take_findings(context, identify(context, self._admin, ("api",)), message, Labels())
             ).capture_id
 
     def pages(self, server: Program) -> Iterator[Page]:

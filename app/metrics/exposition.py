@@ -4,12 +4,14 @@ import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 import msgspec
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _LINES_AT_ONCE = 2000  # about a millisecond's work, so that other threads never wait for long
+_BYTES_AT_ONCE = 2**21
 _LONGEST_VALUE = 255
 # A zero byte ends the page for Prometheus, and the other control characters have no escape.
 _ESCAPES = dict.fromkeys(range(32), "\ufffd") | {ord("\\"): "\\\\", ord('"'): '\\"', ord("\n"): "\\n"}
@@ -75,22 +77,32 @@ def _samples(name: str, samples: Iterable[Sample]) -> Iterator[str]:
 
 
 def _present(name: str, samples: Present) -> Iterator[str]:
-    rest, between = iter(samples.labels), f"}} 1\n{name}{{"
+    rest = iter(samples.labels)
     while some := list(itertools.islice(rest, _LINES_AT_ONCE)):
-        yield f"{name}{{{between.join(some)}}} 1\n"
+        yield _alike(name, some, "1")
 
 
 def _column(name: str, column: Column) -> Iterator[str]:
     for start in range(0, len(column.labels), _LINES_AT_ONCE):
-        named = column.labels[start : start + _LINES_AT_ONCE]
-        numbers = _numbers(column.values[start : start + _LINES_AT_ONCE], column.decimals, column.scale)
-        texts = f"}} {numbers}\n".replace(",", "\n,} ").split(",")
+        some = slice(start, start + _LINES_AT_ONCE)
+        named, values = column.labels[some], column.values[some]
+        if values[0] == values[-1] and values.count(values[0]) == len(values) and math.isfinite(values[0]):
+            yield _alike(name, named, _numbers(values[:1], column.decimals, column.scale))
+            continue
+        texts = (numbers := _numbers(values, column.decimals, column.scale)).split(",")
         if "null" in numbers:
-            known = [text != "} null\n" for text in texts]
+            known = [text != "null" for text in texts]
             named, texts = (list(itertools.compress(each, known)) for each in (named, texts))
-        parts = [f"{name}{{"] * (3 * len(texts))
-        parts[1::3], parts[2::3] = named, texts
-        yield "".join(parts)
+        if texts:
+            parts = [f"\n{name}{{", "", "} ", ""] * len(texts)
+            parts[1::4], parts[3::4] = named, texts
+            parts[0], parts[-1] = f"{name}{{", f"{texts[-1]}\n"
+            yield "".join(parts)
+
+
+def _alike(name: str, named: Sequence[str], value: str) -> str:
+    between = f"}} {value}\n{name}{{"
+    return f"{name}{{{between.join(named)}}} {value}\n"
 
 
 def _numbers(values: Sequence[float], decimals: int, scale: float) -> str:
@@ -104,9 +116,23 @@ def _numbers(values: Sequence[float], decimals: int, scale: float) -> str:
     return msgspec.json.encode(rounded)[1:-1].decode().replace(".0,", ",").removesuffix(".0")
 
 
-def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """zlib takes half of the time and needs no interpreter, so it works while the next lines are made."""
     packer = zlib.compressobj(1, wbits=31)
-    for chunk in chunks:
-        if packed := packer.compress(chunk):
-            yield packed
-    yield packer.flush()
+    with ThreadPoolExecutor(1, "gzip") as thread:
+        packing = None
+        for batch in _batches(pieces):
+            packed, packing = packing and packing.result(), thread.submit(packer.compress, batch)
+            if packed:
+                yield packed
+        yield (packing.result() if packing else b"") + packer.flush()
+
+
+def _batches(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    batch: list[bytes] = []
+    for piece in pieces:
+        batch.append(piece)
+        if sum(map(len, batch)) >= _BYTES_AT_ONCE:
+            yield b"".join(batch)
+            batch = []
+    yield b"".join(batch)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 
-from wavewatch.app.metrics.exposition import Column, Family, Present, Sample, labels
+from wavewatch.app.metrics.exposition import Column, Family, Present, labels
 from wavewatch.app.metrics.fleet import Fleet, Node
 
 _ABOUT = {
@@ -109,10 +109,13 @@ def _of_units(fleet: Fleet) -> Iterator[Family]:
     )
 
 
-def _collectors(nodes: Sequence[Node]) -> Iterator[Sample]:
+def _collectors(nodes: Sequence[Node]) -> Column:
+    named, working = list[str](), list[float]()
     for node in nodes:
         for collector, works in _collector_labels(node.outline.collectors) if node.outline else ():
-            yield f"{node.hardware.named},{collector}", works
+            named.append(f"{node.hardware.named},{collector}")
+            working.append(works)
+    return Column(named, working, 0)
 
 
 @functools.lru_cache(maxsize=64)
