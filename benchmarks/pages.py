@@ -2,7 +2,7 @@
 
     python -m benchmarks.pages [--database PostgreSQL] [--no-pulses] [DUMP DUMP]
 
-Two real dumps of one process add their pages. Each page is asked for once as soon as the server is up,
+Two real dumps of one process add their pages. Each page is asked for once as soon as the nodes are back,
 and then in rounds. Its slowest answer must take under 200 ms, and have under 300 kB. Then 20 dashboards
 stay open, and must take under 0.1 of a core. Exits with 1 if a target is missed.
 """
@@ -117,8 +117,9 @@ def ask(server: Program, page: Page) -> Answer:
     return Answer(1000 * took_s, len(body) / 1000, bool(re.search(rb'data-refresh-s="1"', body)))
 
 
-def time_pages(server: Program, tour: Tour) -> bool:
-    began, answers = time.monotonic(), {}
+def time_pages(server: Program, tour: Tour, began: float) -> bool:
+    answers = {}
+    print(f"The first page is asked for {time.monotonic() - began:.1f} s after /healthz has answered.")
     for page in tour.pages(server):
         answers[page] = [ask(server, page)]
     for page, own in answers.items():
@@ -171,10 +172,10 @@ def main() -> int:
         ours = stack.enter_context(site(Path(folder, "site"), arguments.database))
         pulses = troubled.fill(ours, arguments.gpus, arguments.ranks, arguments.sick)
         tour = Tour(ours.context, arguments.dumps)
-        server = ours.serve()
+        server, began = ours.serve(), time.monotonic()
         if not arguments.no_pulses:
             stack.enter_context(crowd.agents(pulses, server.port, ours.tokens))
-        return int(not (time_pages(server, tour) & time_dashboards(server, ours.cpu_s)))
+        return int(not (time_pages(server, tour, began) & time_dashboards(server, ours.cpu_s)))
 
 
 if __name__ == "__main__":

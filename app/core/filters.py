@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from wavewatch.diagnosis.wording import capitalised, count, duration, ranges, short_name, size
 from wavewatch.formats.text import escaped, escaped_lines
@@ -30,8 +30,8 @@ def utc(seconds: float, form: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
 def ago(seconds: float, now: float) -> Markup:
     words = f"{duration(now - seconds)} ago" if seconds <= now + 1 else f"in {duration(seconds - now)}"
     words = "just now" if abs(now - seconds) <= 1 else words
-    stamp = utc(seconds, "%Y-%m-%dT%H:%M:%SZ")
-    return Markup('<time datetime="{}" title="{}">{}</time>').format(stamp, utc(seconds), words)
+    day, _, time = utc(seconds, "%Y-%m-%d %H:%M:%S").partition(" ")
+    return Markup(f'<time datetime="{day}T{time}Z" title="{day} {time} UTC">{escape(words)}</time>')
 
 
 def gauge_label(name: str) -> str:

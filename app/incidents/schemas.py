@@ -88,15 +88,20 @@ def lost_s(row: Row, now: float) -> float:
     return float(max((row.calm_since or row.resolved_at or now) - row.since - row.moving_s, 0))
 
 
-def incident_fields(row: Row, now: float) -> dict[str, Any]:
+def gpu_hours_lost(row: Row, now: float) -> float:
     share = 1 if row.lost_share is None else row.lost_share
-    return {name: row._mapping[name] for name in _PLAIN} | {
+    return float(round(row.gpu_count * share * lost_s(row, now) / 3600, 4))
+
+
+def incident_fields(row: Row, now: float) -> dict[str, Any]:
+    columns = row._mapping
+    return {name: columns[name] for name in _PLAIN} | {
         "state": "open" if row.resolved_at is None else "resolved",
         "evidence": msgspec.json.decode(row.evidence, type=tuple[str, ...]),
         "suspect": msgspec.json.decode(row.suspect, type=SuspectRank | None),
         "check": row.check_name,
         "cause": row.cause and msgspec.json.decode(row.cause, type=Cause),
-        "gpu_hours_lost": round(row.gpu_count * share * lost_s(row, now) / 3600, 4),
+        "gpu_hours_lost": gpu_hours_lost(row, now),
     }
 
 

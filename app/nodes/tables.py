@@ -22,7 +22,7 @@ nodes = Table(
     Column("name", Words, nullable=False, unique=True),
     Column("enrolled_at", Double, nullable=False),
     Column("boot", Words),
-    Column("origin", Words),
+    Column("origin", Words, index=True),
     Column("consent", Words),
     Column("probe_consent", Words),
     Column("scheduler", Words),

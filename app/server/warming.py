@@ -1,14 +1,36 @@
-"""Does the work that would otherwise fall to the first request for each page."""
+"""Does the work that would otherwise fall to the first request for each page.
+
+It takes two seconds and 30 MB, which a small server may never need. It runs in a thread, so no pulse waits.
+"""
+
+import logging
+
+from fastapi import FastAPI
+from sqlalchemy.exc import SQLAlchemyError
 
 from wavewatch.app.core.rendering import environment
+from wavewatch.app.nodes.inventory_cache import fleet_totals
 
+log = logging.getLogger(__name__)
+
+FROM_NODES = 2000
 # What people open first, and after an alert.
-_FIRST = ("base.html", "macros.html", "incidents/", "fleet/", "jobs/", "captures/", "nodes/")
+_FIRST = ("base.html", "macros.html", "fleet/", "incidents/", "jobs/")
 
 
-def compile_templates() -> None:
-    """It takes over a second in all, so it runs in a thread, and pulses do not wait for it."""
+def warm_up(api: FastAPI) -> None:
+    try:
+        if fleet_totals(api.state.context).nodes < FROM_NODES:
+            return
+    except SQLAlchemyError as error:
+        log.error("The pages were not prepared: %s", getattr(error, "orig", error))
+        return
     jinja = environment()
     names = jinja.list_templates()
-    for name in [name for start in _FIRST for name in names if name.startswith(start)] + names:
+    for name in (name for start in _FIRST for name in names if name.startswith(start)):
         jinja.get_template(name)
+    for route in api.routes:  # FastAPI prepares a route when it first tries to match it
+        route.matches({"type": "http", "method": "GET", "path": "/none", "headers": []})
+    for name in names:
+        jinja.get_template(name)
+    api.openapi()

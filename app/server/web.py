@@ -25,7 +25,7 @@ from wavewatch.app.ingest.endpoint import endpoints
 from wavewatch.app.server import description
 from wavewatch.app.server.health import HealthCheck
 from wavewatch.app.server.parameters import check_callers_query, check_query
-from wavewatch.app.server.warming import compile_templates
+from wavewatch.app.server.warming import warm_up
 from wavewatch.app.work.runner import Runner
 
 _HEADERS = [
@@ -46,7 +46,7 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     runner = Runner(api.state.context)
     if api.state.background:
         runner.start()
-        threading.Thread(target=compile_templates, daemon=True).start()
+        threading.Thread(target=warm_up, args=(api,), daemon=True).start()
     yield
     await asyncio.to_thread(runner.stop)
 

@@ -13,12 +13,13 @@ class GpuHealths:
         with context.database.read() as db:
             faults = load_faults(db)
         now = context.now()
+        unread = {states for states in {row.states for row in nodes} if not READ_STATES.issuperset(states)}
         self._others = {
             row.node.id: [
                 gpu_health(faults.get(row.node.id, {}), row.stored, each, now) for each in row.node.addresses
             ]
             for row in nodes
-            if row.node.id in faults or not READ_STATES.issuperset(row.states)
+            if row.node.id in faults or (unread and row.states in unread)
         }
 
     def of(self, row: NodeRow) -> list[Health]:
@@ -26,13 +27,16 @@ class GpuHealths:
         return [whole[at] for at in row.positions] if whole else ["ok"] * len(row.states)
 
     def count(self, rows: list[NodeRow]) -> dict[Health, int]:
-        counts = Counter(each for row in rows if row.node.id in self._others for each in self.of(row))
+        counts = Counter([each for row in rows if row.node.id in self._others for each in self.of(row)])
         counts["ok"] += sum([len(row.states) for row in rows]) - counts.total()
         return {health: counts[health] for health in WORST_HEALTH_FIRST if counts[health]}
 
     def only(self, rows: list[NodeRow], wanted: str) -> list[NodeRow]:
         shares = []
         for row in rows:
+            if row.node.id not in self._others:
+                shares += [row] if wanted == "ok" else []
+                continue
             kept = [n for n, health in enumerate(self.of(row)) if health == wanted]
             if kept:
                 states = tuple(row.states[n] for n in kept)

@@ -88,8 +88,25 @@ def _block(members: list[NodeRow], gauge: int | None, healths: GpuHealths) -> Bl
         state_count=sum([each.states.count(state) for each in members]),
         health=health,
         health_count=health_count,
-        value=None if gauge is None else _highest(chain(*[_values(each, gauge) for each in members])),
+        value=None if gauge is None else _highest(_all_values(members, gauge)),
     )
+
+
+def _all_values(rows: list[NodeRow], gauge: int) -> Iterable[float]:
+    """In no order. Nearly all nodes are whole and as their inventory says, and are taken in one go."""
+    whole, others = list[bytes](), list[float]()
+    for row in rows:
+        stored, addresses = row.stored, row.node.addresses
+        if (
+            stored
+            and stored.cards == addresses
+            and len(row.states) == len(addresses)
+            and row.states[0] != "silent"
+        ):
+            whole.append(stored.gauges)
+        else:
+            others += _values(row, gauge)
+    return chain(from_little_endian("f", b"".join(whole))[gauge :: len(GAUGES)], others)
 
 
 def _values(row: NodeRow, gauge: int | None) -> list[float]:

@@ -8,7 +8,7 @@ from wavewatch.app.core.schema import Row
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.time_report import gpus_held_idle
 from wavewatch.app.incidents.filters import OPEN
-from wavewatch.app.incidents.schemas import Incident, lost_s
+from wavewatch.app.incidents.schemas import Incident, gpu_hours_lost, lost_s
 from wavewatch.app.incidents.scoped import is_visible
 from wavewatch.app.incidents.service import list_incidents, lost_time_since
 from wavewatch.app.incidents.tables import incidents
@@ -16,6 +16,11 @@ from wavewatch.model.common import record
 
 _DAY_S = 86_400
 _SHOWN = 12
+_LOST = incidents.c["gpu_count", "since", "calm_since", "resolved_at", "moving_s"]
+_NEWEST = select(*incidents.c["id", "paged_at", "lost_share"], *_LOST).where(
+    incidents.c.resolved_at.is_(None)
+)
+_NEWEST = _NEWEST.order_by(incidents.c.id.desc()).limit(500)
 
 
 @record
@@ -30,18 +35,20 @@ class Losses:
 def losses(context: Context, scope: Scope) -> Losses:
     c, now = incidents.c, context.now()
     is_open = c.resolved_at.is_(None)
-    query = select(c.gpu_count, c.since, c.calm_since, c.resolved_at, c.moving_s)
+    query = select(*_LOST)
     with context.database.read() as db:
         count = db.scalar(select(func.count()).where(is_open, is_visible(scope))) or 0
         rows = db.execute(query.where(lost_time_since(now - _DAY_S), scope.holds(incidents))).all()
         held_idle = gpus_held_idle(db, scope)
-    newest = list_incidents(context, scope, Window(limit=500), OPEN).items
-    newest.sort(key=lambda each: (each.paged_at is None, -each.gpu_hours_lost))
+        newest = db.execute(_NEWEST.where(is_visible(scope))).all()
+    newest = sorted(newest, key=lambda row: (row.paged_at is None, -gpu_hours_lost(row, now)))
+    ids = [row.id for row in newest[:_SHOWN]]
+    worst = list_incidents(context, scope, Window(limit=_SHOWN), OPEN, c.id.in_(ids)).items
     return Losses(
         open_incidents=count,
         gpus_held=sum(row.gpu_count for row in rows if not (row.resolved_at or row.calm_since)),
         gpu_hours_lost_in_a_day=round(sum(row.gpu_count * _lost_today_s(row, now) for row in rows) / 3600, 4),
-        worst=newest[:_SHOWN],
+        worst=sorted(worst, key=lambda each: ids.index(each.id)),
         gpus_held_idle=held_idle,
     )
 

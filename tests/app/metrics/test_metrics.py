@@ -1,9 +1,12 @@
 """/metrics, as promtool and a real Prometheus read it."""
 
 import dataclasses
+import gzip
 import json
+import math
 import re
 import subprocess
+from array import array
 
 import pytest
 
@@ -12,7 +15,8 @@ from tests.app.delivery.programs import running
 from tests.needs import program, shared
 from tests.scripted import job, run
 from tests.serving import Server, eventually
-from wavewatch.app.metrics.exposition import Family, write
+from wavewatch.app.metrics import exposition
+from wavewatch.app.metrics.exposition import Column, Family, write
 from wavewatch.model.events import Event
 from wavewatch.model.pulse import Gauges
 from wavewatch.model.topology import Inventory, MemoryPool, Partition
@@ -228,3 +232,39 @@ def test_the_page_is_written_in_pieces():
     first = next(write([Family("a", "A.", endless)]))
     assert first.startswith(b'# HELP a A.\n# TYPE a gauge\na{n="0"} 0\n')
     assert len(first) < MIB
+
+
+@pytest.mark.parametrize(
+    ("values", "decimals", "scale", "texts"),
+    [
+        ([87, 99.99999, math.nan, 0], 5, 0.01, ["0.87", "0.9999999", None, "0"]),
+        ([8.969], 3, 1, ["8.969"]),
+        ([1980, 1980, 1980], 3, 1e6, ["1980000000"] * 3),
+        ([1410.5, 300, 1410.5], 3, 1e6, ["1410500000", "300000000", "1410500000"]),
+        ([80 * 2**30 - MIB, 3 * MIB], 0, 1 / MIB, ["81919", "3"]),
+        ([math.nan] * 3 + [1], 0, 1, [None, None, None, "1"]),
+    ],
+)
+def test_a_column_of_32_bit_gauges_has_no_stray_digits(values, decimals, scale, texts, monkeypatch):
+    monkeypatch.setattr(exposition, "_LINES_AT_ONCE", 3)
+    monkeypatch.setattr(exposition, "_BYTES_AT_ONCE", 1)
+    column = Column([f'n="{n}"' for n in range(len(values))], array("f", values), decimals, scale)
+    page = gzip.decompress(b"".join(exposition.gzipped(write([Family("a", "A.", column)])))).decode()
+    lines = "".join(f'a{{n="{n}"}} {text}\n' for n, text in enumerate(texts) if text)
+    assert page == f"# HELP a A.\n# TYPE a gauge\n{lines}"
+
+
+def test_a_stall_and_a_failed_collector_show_in_the_next_scrape(plain):
+    node = card(plain, processes=job(1))
+    page = scrape(plain)
+    assert values(page, "wavewatch_gpu_stalled_seconds") == [0]
+    assert set(values(page, "wavewatch_collector_up")) == {1}
+    node.activity = ["stalled"]
+    for _ in range(2):
+        run(plain, [node], 20)
+        assert values(scrape(plain), "wavewatch_gpu_stalled_seconds") == [plain.items("gpus")[0]["stalled_s"]]
+    message = node.next_pulse()
+    failed = tuple(dataclasses.replace(each, state="failed") for each in message.pulse.collectors)
+    pulse = dataclasses.replace(message.pulse, collectors=failed)
+    node.push("pulse", dataclasses.replace(message, at=message.at + 1, pulse=pulse))
+    assert set(values(scrape(plain), "wavewatch_collector_up")) == {0}
