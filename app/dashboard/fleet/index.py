@@ -109,9 +109,9 @@ class FleetIndex:
 
     def _rest(self) -> None:
         """Requests and arriving pulses go first."""
-        if time.monotonic() - self._rested_at > _WORK_S:
+        if not 0 <= time.thread_time() - self._rested_at < _WORK_S:  # the last may have been another thread
             time.sleep(_REST_S)
-            self._rested_at = time.monotonic()
+            self._rested_at = time.thread_time()
 
     def _read_inventories(self, context: Context, rest: Callable[[], None] = lambda: None) -> None:
         if (totals := fleet_totals(context)) == self._totals:
