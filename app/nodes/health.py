@@ -40,10 +40,6 @@ def store_faults(db: Connection, faults: Mapping[int, Faults]) -> None:
         db.execute(insert(node_faults), rows)
 
 
-def faults_of(packed: bytes | None) -> Faults:
-    return _DECODER.decode(packed) if packed else {}
-
-
 def gpu_health(faults: Faults, stored: StoredPulse | None, address: str, now: float) -> Health:
     severities = (each.severity for each in faults.values() if address in each.devices)
     return health_of(severities, _is_read(stored, address, now))

@@ -1,6 +1,7 @@
 """Summarises a pulse in two steps, since the first gives the same result for most of a node's pulses."""
 
 import hashlib
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from wavewatch.diagnosis.detection import triggers_a_check
 from wavewatch.diagnosis.health_digest import health_digest
 from wavewatch.formats.packed_pulse import Changing
 from wavewatch.model.messages import PulseMessage
-from wavewatch.model.pulse import Gauges
+from wavewatch.model.pulse import Gauges, Pulse
 
 _WORST_FIRST = ("lost", "unresponsive", "stalled", "working", "kernels-end", "idle", "asleep", "unknown")
 
@@ -76,9 +77,19 @@ def steady_summary(node_id: int, message: PulseMessage) -> SteadySummary:
         needs_check=triggers_a_check(pulse),
         shares=shares,
         health=health_digest(pulse),
+        outline=_outline_digest(pulse),
     )
     units = one_copy(tuple([unit_name(each.pci_address, each.partition) for each in readings]))
     return SteadySummary(stored, len(pulse.gpus), units, tuple(cards.values()), owned)
+
+
+def _outline_digest(pulse: Pulse) -> int:
+    uses = [(r.pci_address, r.partition, not r.stalled_s, [u.pid for u in r.uses]) for r in pulse.gpus]
+    whose = [
+        (p.pid, p.program, p.user, p.pod, p.pod_namespace, p.slurm_job, p.slurm_account, p.job, p.job_name)
+        for p in pulse.processes
+    ]
+    return zlib.crc32(msgspec.msgpack.encode((uses, whose, [(c.name, c.state) for c in pulse.collectors])))
 
 
 def _still_processes(node_id: int, message: PulseMessage) -> tuple[StillProcess, ...]:

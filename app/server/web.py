@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
@@ -25,6 +26,7 @@ from wavewatch.app.ingest.endpoint import PULSE_PATH, Endpoint, endpoints
 from wavewatch.app.server import description
 from wavewatch.app.server.health import HealthCheck
 from wavewatch.app.server.parameters import check_callers_query, check_query
+from wavewatch.app.server.warming import warm_up
 from wavewatch.app.work.runner import Runner
 
 _HEADERS = [
@@ -45,6 +47,7 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     runner = Runner(api.state.context)
     if api.state.background:
         runner.start()
+        threading.Thread(target=warm_up, args=(api,), daemon=True).start()
     yield
     await asyncio.to_thread(runner.stop)
 

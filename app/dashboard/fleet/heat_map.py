@@ -12,6 +12,7 @@ from wavewatch.app.dashboard.fleet.gpu_healths import GpuHealths
 from wavewatch.app.dashboard.fleet.index import NodeRow, snapshot
 from wavewatch.app.dashboard.fleet.schemas import Block, FleetMap, GpuCell, MapGroup, MapQuery, NodeCells
 from wavewatch.app.dashboard.fleet.selection import Group, filtered, grouped, worst
+from wavewatch.app.nodes.history.formats import from_little_endian
 from wavewatch.app.nodes.schemas import WORST_STATES_FIRST
 from wavewatch.model.pulse import GAUGES
 
@@ -87,15 +88,35 @@ def _block(members: list[NodeRow], gauge: int | None, healths: GpuHealths) -> Bl
         state_count=sum([each.states.count(state) for each in members]),
         health=health,
         health_count=health_count,
-        value=None if gauge is None else _highest(chain(*[_values(each, gauge) for each in members])),
+        value=None if gauge is None else _highest(_all_values(members, gauge)),
     )
+
+
+def _all_values(rows: list[NodeRow], gauge: int) -> Iterable[float]:
+    """In no order. Nearly all nodes are whole and as their inventory says, and are taken in one go."""
+    whole, others = list[bytes](), list[float]()
+    for row in rows:
+        stored, addresses = row.stored, row.node.addresses
+        if (
+            stored
+            and stored.cards == addresses
+            and len(row.states) == len(addresses)
+            and row.states[0] != "silent"
+        ):
+            whole.append(stored.gauges)
+        else:
+            others += _values(row, gauge)
+    return chain(from_little_endian("f", b"".join(whole))[gauge :: len(GAUGES)], others)
 
 
 def _values(row: NodeRow, gauge: int | None) -> list[float]:
     """A silent node has none: an old value must not pass for a present one."""
-    if gauge is None or row.digest is None or row.states[0] == "silent":
+    if gauge is None or row.stored is None or row.states[0] == "silent":
         return []
-    column = row.digest.gauges[gauge :: len(GAUGES)].tolist()
+    column = from_little_endian("f", row.stored.gauges)[gauge :: len(GAUGES)].tolist()
+    if row.stored.cards != row.node.addresses:
+        by_card = dict(zip(row.stored.cards, column, strict=True))
+        column = [by_card.get(each, math.nan) for each in row.node.addresses]
     return column if len(column) == len(row.positions) else [column[at] for at in row.positions]
 
 
