@@ -28,6 +28,9 @@ class JobShare(msgspec.Struct, array_like=True, gc=False):
     service: bool = False
 
 
+_SUMS = JobShare.__struct_fields__[1:-2]
+
+
 def job_shares(
     pulse: Pulse, jobs: Mapping[int, str]
 ) -> tuple[tuple[JobShare, ...], tuple[tuple[int, ...], ...]]:
@@ -78,8 +81,9 @@ def added(shares: list[JobShare]) -> JobShare:
     """One job's, over its nodes."""
     if len(shares) == 1:
         return shares[0]
-    jobs, *counts, worked, service = zip(*map(msgspec.structs.astuple, shares), strict=True)
-    return JobShare(*(jobs[0], *map(sum, counts), any(worked), any(service)))
+    sums = {name: sum(getattr(each, name) for each in shares) for name in _SUMS}
+    worked, service = any(each.has_worked for each in shares), any(each.service for each in shares)
+    return JobShare(shares[0].job, **sums, has_worked=worked, service=service)
 
 
 def _state(use: GpuUse) -> str:
