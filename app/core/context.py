@@ -29,6 +29,7 @@ class Context:
             self.database.upgrade()
         self.takes_pulses = False  # while it also does background work
         self.listening_since = self.now()
+        self.refused_at = 0.0  # when it last had no room for a new pulse
         self._instances: dict[object, Any] = {}
         self._making = threading.RLock()
         self.work_waits = threading.Event()  # only a hint: the rows in the database are the truth

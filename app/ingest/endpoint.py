@@ -1,6 +1,7 @@
 """The routes for pulses and probes, as plain ASGI. Each is acknowledged after its commit."""
 
 import asyncio
+import logging
 
 import msgspec
 from sqlalchemy.exc import OperationalError, TimeoutError
@@ -8,16 +9,18 @@ from starlette.types import Receive, Scope, Send
 
 from wavewatch.app.access.service import digest
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.errors import NotSignedIn, Problem
+from wavewatch.app.core.errors import NotSignedIn, Overloaded, Problem
 from wavewatch.app.core.failures import as_problem, problem_response
 from wavewatch.app.ingest.bodies import LARGEST_CAPTURE, LARGEST_MESSAGE, read_body
 from wavewatch.app.ingest.credentials import Credentials
 from wavewatch.app.ingest.probes import ProbeIntake
 from wavewatch.app.ingest.pulses import Intake, Push
-from wavewatch.app.ingest.rate import PulseRate
+from wavewatch.app.ingest.rate import PulseRate, is_backlog
 from wavewatch.app.ingest.writer import Writer
 from wavewatch.model.messages import Reply
 
+log = logging.getLogger(__name__)
+_WARN_AFTER_S = 60  # with no refusal
 PULSE_PATH, PROBE_PATH = "/api/v1/agent/pulse", "/api/v1/agent/probe"
 
 
@@ -61,7 +64,14 @@ class Endpoint:
     def _add(self, node_id: int, key: str, body: bytes) -> "asyncio.Future[Reply | Problem]":
         now = self._context.now()
         self._rate.count(node_id, body, now)
-        return self._writer.add(Push(node_id, body, now, key))
+        try:
+            return self._writer.add(Push(node_id, body, now, key))
+        except Overloaded as error:
+            if not is_backlog(body):
+                if now - self._context.refused_at > _WARN_AFTER_S:
+                    log.warning("The server is overloaded, and agents must wait: %s.", error)
+                self._context.refused_at = now
+            raise
 
 
 def _token_of(scope: Scope) -> str:

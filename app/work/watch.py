@@ -7,7 +7,7 @@ from wavewatch.app.core.schema import upsert_in
 from wavewatch.app.work.tables import watch
 
 MARK_EVERY_S = 2
-_GAP_S = 10  # with no mark for this long, all servers were down, or the database was
+_GAP_S = 10  # with no mark for this long, all servers were down, or overloaded, or the database was down
 _NOW = bindparam("now", type_=Double[float]())
 _GOES_ON = watch.c.until >= _NOW - _GAP_S
 _SINCE = select(watch.c.since).where(_GOES_ON)
@@ -26,7 +26,9 @@ class _OwnMarks:
 
 
 def mark(context: Context) -> None:
-    """Says that a server is up and can write."""
+    """Says that a server is up, can write and keeps up. Nodes that it refuses are not silent."""
+    if context.now.age(context.refused_at) < MARK_EVERY_S:
+        return
     with context.database.write() as db:
         now = context.now()
         if not context.database.shared:

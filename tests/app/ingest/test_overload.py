@@ -12,6 +12,7 @@ from tests.serving import START, Server, eventually
 from wavewatch.app.ingest import writer
 from wavewatch.app.ingest.pulses import Intake
 from wavewatch.app.server import admission
+from wavewatch.app.work import watch
 
 pytestmark = pytest.mark.synthetic
 REFUSED, TAKEN = (503, "5"), (200, None)
@@ -108,3 +109,22 @@ def test_slow_uploads_keep_no_form_out(server, begin):
         begin(server.admin, b"--b", "uploads", **form)
     eventually(lambda: answer(begin(server.admin, b"", "uploads")) == REFUSED)
     assert server.call("POST", "tokens", json={"name": "another", "role": "viewer"}).status_code == 201
+
+
+@pytest.mark.parametrize("overloaded", [True, False])
+def test_nodes_whose_pulses_are_refused_are_not_silent(server, begin, monkeypatch, caplog, overloaded):
+    """Or an overload would open an incident for every node, and that work would prolong it."""
+    node = PastNode(server)
+    assert answer(begin(node.token, body(START))) == TAKEN
+    monkeypatch.setattr(writer, "MOST_WAITING", 0)
+
+    for _ in range(20):
+        server.now += 5
+        if overloaded:
+            assert answer(begin(node.token, arrival(1, server.now, card()).body)) == REFUSED
+        watch.mark(server.context)
+    server.context.listening_since = watch.listening_since(server.context)
+    server.work()
+
+    assert [each["check"] for each in server.items("incidents")] == ([] if overloaded else ["node-down"])
+    assert caplog.text.count("The server is overloaded") == overloaded
