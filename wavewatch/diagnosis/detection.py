@@ -96,7 +96,7 @@ class NodeDetector(NamedTuple):
 
     check: Callable[[NodeView], Iterable[Finding]]
     about: About
-    trigger: Callable[[Pulse], bool] | None = None  # sees every pulse, so it must be cheap
+    trigger: Callable[[Pulse], bool] | None = None  # on the pulses' path, so it must be cheap
     enabled_by: str | None = None  # a setting of rules: while any rule has it, all nodes are checked
 
 

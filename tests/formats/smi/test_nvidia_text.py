@@ -1,5 +1,7 @@
 """nvidia-smi's table and `-q`, alone and in logs."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.command import wavewatch, wavewatch_json
@@ -23,6 +25,14 @@ def gpus(text):
 
 def real(name):
     return shared(f"data/nvidia/nvidia-smi-text/{name}-q.txt").read_text()
+
+
+def test_a_healthy_h100s_report_gives_every_reading_that_its_agent_took():
+    path = Path(__file__).parents[2] / "recordings" / "h100-nvidia-smi-q.txt"
+    (gpu,) = read_report(path.read_text()).gpus
+    assert set(gpu.health.read) == {"clocks", "ecc", "recovery", "repair", "rows", "spares", "sram"}
+    assert (gpu.health.faults, set(gpu.gpu.firmware)) == ((), {"gsp", "inforom", "vbios"})
+    assert wavewatch_json("diagnose", path)["findings"] == []
 
 
 def test_the_table_shows_its_readings_in_the_json_and_in_the_tree():
