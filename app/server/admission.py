@@ -16,6 +16,7 @@ _FULL = "too many requests are under way"
 _NEXT_REQUEST_WITHIN_S = 0.1  # a page's styles and scripts follow it
 BODY_WITHIN_S = 120  # or a client that stops in mid-request would hold its slot for ever
 UPLOAD_WITHIN_S = 1800
+_STREAM_PATH = "/api/v1/incidents/stream"
 _UPLOAD_PATHS = ("/upload", "/api/v1/uploads")
 
 
@@ -27,7 +28,7 @@ class Quota:
 
 
 class Admission:
-    """Pulses, probes, agents' other messages, uploads and people have a quota each. None starves another."""
+    """Each kind of request has a quota of its own, so that none starves another."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -38,6 +39,7 @@ class Admission:
             4, 4 * LARGEST_CAPTURE
         )  # they go to disk as they come, so only their number counts
         self.people = Quota(1024, 128 * 2**20)
+        self.streams = Quota(1024, 2**20)  # they stay open, and must not suspend the batching of pulses
         self._others_served_at = 0.0
         self._batcher = PulseBatcher(self._only_pulses_wait)
 
@@ -80,6 +82,8 @@ class Admission:
             return self.pulses
         if path == PROBE_PATH:
             return self.probes
+        if path == _STREAM_PATH:
+            return self.streams
         if path in _UPLOAD_PATHS and scope["method"] == "POST":
             return self.uploads
         return self.agents if path.startswith("/api/v1/agent/") else self.people
