@@ -1,5 +1,6 @@
 """A Celery worker. Its one task only says that work waits: the work itself is leased from the database."""
 
+import gc
 import logging
 import warnings
 
@@ -44,6 +45,8 @@ def work_until_stopped(context: Context) -> int:
         without_heartbeat=True,
     )
     log.info("Waiting for work on the queue %s.", broker.queue)
+    gc.set_threshold(20_000)  # with the default, collections are half the cost of judging a large job
+    gc.freeze()
     lanes.start()
     dispatch.start()
     try:

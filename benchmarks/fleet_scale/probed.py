@@ -131,10 +131,10 @@ def measure(scenario: str, shape: str, arguments: argparse.Namespace) -> dict[st
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         Path(folder).chmod(0o755)
         site = Site(Path(folder, "site"), stack, arguments.database)
-        if arguments.beside:
-            site.enrol(arguments.beside // load.GPUS_PER_NODE)
-            site.start_jobs(reel := load.Reel())
+        site.enrol(arguments.beside // load.GPUS_PER_NODE)
         scripts = [_script(site, machine, shape) for machine in fleet.machines]
+        if arguments.beside:
+            site.start_jobs(reel := load.Reel())
         options, counted = ("--suspect-after", "5"), {}
         if arguments.workers:
             counted["worker_and_redis"] = started = stack.enter_context(workers(site, *options))
