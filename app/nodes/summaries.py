@@ -10,6 +10,7 @@ from wavewatch.app.nodes.history.formats import pack_gauges, unit_name
 from wavewatch.app.nodes.job_shares import job_shares, with_rates
 from wavewatch.app.nodes.stored_pulse import MOST_READINGS, StillProcess, StoredPulse, job_identity, one_copy
 from wavewatch.diagnosis.detection import triggers_a_check
+from wavewatch.diagnosis.health_digest import health_digest
 from wavewatch.formats.packed_pulse import Changing
 from wavewatch.model.messages import PulseMessage
 from wavewatch.model.pulse import Gauges
@@ -74,6 +75,7 @@ def steady_summary(node_id: int, message: PulseMessage) -> SteadySummary:
         still=_still_processes(node_id, message),
         needs_check=triggers_a_check(pulse),
         shares=shares,
+        health=health_digest(pulse),
     )
     units = one_copy(tuple([unit_name(each.pci_address, each.partition) for each in readings]))
     return SteadySummary(stored, len(pulse.gpus), units, tuple(cards.values()), owned)

@@ -41,6 +41,17 @@ def test_scheduling_only_ever_brings_work_forward_and_ensure_leaves_it(context, 
     assert [row.due_at for row in rows(context)] == [clock.now + 3]
 
 
+def test_it_says_how_long_until_each_task_can_be_claimed(context, clock):
+    schedule(context, "now")
+    schedule(context, "later", 9, task="other")
+    schedule(context, "soon", 7, task="other")
+    assert queue.waits_s(context) == {"task": 0, "other": 7}
+    claim(context, [Task("task", None, lease_s=20)], 1)
+    assert queue.waits_s(context) == {"task": 20, "other": 7}
+    clock.now -= 1000
+    assert queue.waits_s(context) == {"task": 0, "other": 0}
+
+
 def test_work_is_undone_with_the_transaction_that_caused_it(context):
     with context.database.write() as db:
         queue.schedule(db, "task", "key", 0)

@@ -81,6 +81,18 @@ def test_nodes_that_pulse_very_often_are_taken_one_at_a_time(tmp_path, monkeypat
         assert ([node.history()["times"] for node in nodes], count(server, samples)) == ([times] * 2, 0)
 
 
+def test_sqlite_removes_a_large_slot_in_several_transactions(tmp_path, monkeypatch):
+    monkeypatch.setattr(compaction, "_STEPS_IN_A_TURN", 1)
+    monkeypatch.setattr(compaction, "_REMOVED_AT_ONCE", 4)
+    with Server(tmp_path, now=START + 600) as server:
+        node, times, left = PastNode(server), [HOUR_AGO + n for n in range(10)], []
+        node.send(times)
+        while compaction.compact(server.context, "") < server.now + 1:
+            left.append(count(server, samples))
+        assert (sorted(set(left)), count(server, compactions)) == ([0, 2, 6, 10], 0)
+        assert node.history()["times"] == times
+
+
 def test_a_step_that_another_process_has_done_is_not_done_again(server):
     node = PastNode(server)
     server.now += 600
@@ -138,6 +150,30 @@ def test_a_long_span_is_thinned_evenly_and_ends_with_the_newest_point(tmp_path):
         assert {later - earlier for earlier, later in pairwise(times[:-1])} == {240}
         assert before["gauges"]["power_watts"] == [at % 1000 for at in times]
         assert len(node.history(3600)["times"]) == 361
+
+
+def test_a_span_has_its_first_and_last_points_though_the_nodes_clock_is_off(tmp_path):
+    with Server(tmp_path, now=START + 600) as server:
+        times = [HOUR_AGO + 10 * step for step in range(-9, 10)]
+        for off_s in (-29, 29):
+            node = PastNode(server, f"gpu{off_s}")
+            pushes = [
+                arrival(node.id, at + off_s, card(power_watts=1))._replace(received_at=at) for at in times
+            ]
+            Intake(server.context).store(pushes)
+            for _ in range(2):
+                assert node.history(60, until=HOUR_AGO + 60)["times"] == times[9:16]
+                assert node.history(60, until=HOUR_AGO - 10)["times"] == times[2:9]
+                compact_all(server)
+
+
+def test_a_span_of_months_reads_one_hour_for_each_step(server):
+    node = PastNode(server)
+    server.now += 3000
+    node.send([START - 3600 * hours for hours in range(1, 20)])
+    compact_all(server)
+    times = node.history(90 * 86_400, until=HOUR_AGO + 60)["times"]
+    assert times == [HOUR_AGO - 3600 * hours for hours in (18, 12, 6, 0)]
 
 
 def test_unknown_stays_unknown_and_an_absurd_value_becomes_so(tmp_path):
