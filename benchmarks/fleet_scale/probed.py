@@ -153,15 +153,15 @@ def measure(scenario: str, shape: str, arguments: argparse.Namespace) -> dict[st
     cause_s = found and round(found[0] - began - max(firsts), 1)
     refused = sum(not each.stored for each in (*answers, *others))
     beside = _milliseconds(each for each in others if _HANG_S <= each.due_at - began < _END_S)
-    on_time = not beside or beside["p99"] < _P99_MS
+    before = _milliseconds(each for each in others if _WARM_S < each.due_at - began < _HANG_S)
+    # A small fleet's pulses wait up to a second for their commit, with or without a hang.
+    on_time = not beside or beside["p99"] < max(_P99_MS, 1.25 * before["p99"])
     return {
         "scenario": scenario,
         "cause_after_last_probe_s": cause_s,
         "pulse_ms_before": _milliseconds([each for each in pulses if _WARM_S < each.push.due_s < _HANG_S]),
         "pulse_ms_during": _milliseconds([each for each in pulses if each.push.due_s >= _HANG_S]),
-        "other_nodes_ms_before": _milliseconds(
-            each for each in others if _WARM_S < each.due_at - began < _HANG_S
-        ),
+        "other_nodes_ms_before": before,
         "other_nodes_ms_during": beside,
         "probe_ms": _milliseconds(probes),
         "refused": refused,

@@ -205,3 +205,15 @@ def test_a_child_that_dies_loses_no_work_and_one_that_is_idle_ends(plain, monkey
     pid, now = child.call(pid_and_time)
     assert (pid != os.getpid(), now) == (True, plain.now)
     eventually(lambda: not is_alive(pid))
+
+
+def test_a_child_ends_with_a_server_that_is_killed(tmp_path):
+    server = (
+        "import os, pathlib; from wavewatch.app.judging import child_process as c;"
+        "from wavewatch.app.core.settings import Settings;"
+        "context = c.Context(Settings(data=pathlib.Path()), upgrade=False); context.takes_pulses = True;"
+        "c.ChildProcess(context).start(); os.kill(os.getpid(), 9)"
+    )
+    # The child has the server's output too, so that closes only when both have ended.
+    ended = subprocess.run([sys.executable, "-c", server], cwd=tmp_path, capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (-9, b"")
