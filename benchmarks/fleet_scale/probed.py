@@ -131,10 +131,10 @@ def measure(scenario: str, shape: str, arguments: argparse.Namespace) -> dict[st
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         Path(folder).chmod(0o755)
         site = Site(Path(folder, "site"), stack, arguments.database)
-        if arguments.beside:
-            site.enrol(arguments.beside // load.GPUS_PER_NODE)
-            site.start_jobs(reel := load.Reel())
+        site.enrol(arguments.beside // load.GPUS_PER_NODE)
         scripts = [_script(site, machine, shape) for machine in fleet.machines]
+        if arguments.beside:
+            site.start_jobs(reel := load.Reel())
         options, counted = ("--suspect-after", "5"), {}
         if arguments.workers:
             counted["worker_and_redis"] = started = stack.enter_context(workers(site, *options))
@@ -153,15 +153,15 @@ def measure(scenario: str, shape: str, arguments: argparse.Namespace) -> dict[st
     cause_s = found and round(found[0] - began - max(firsts), 1)
     refused = sum(not each.stored for each in (*answers, *others))
     beside = _milliseconds(each for each in others if _HANG_S <= each.due_at - began < _END_S)
-    on_time = not beside or beside["p99"] < _P99_MS
+    before = _milliseconds(each for each in others if _WARM_S < each.due_at - began < _HANG_S)
+    # A small fleet's pulses wait up to a second for their commit, with or without a hang.
+    on_time = not beside or beside["p99"] < max(_P99_MS, 1.25 * before["p99"])
     return {
         "scenario": scenario,
         "cause_after_last_probe_s": cause_s,
         "pulse_ms_before": _milliseconds([each for each in pulses if _WARM_S < each.push.due_s < _HANG_S]),
         "pulse_ms_during": _milliseconds([each for each in pulses if each.push.due_s >= _HANG_S]),
-        "other_nodes_ms_before": _milliseconds(
-            each for each in others if _WARM_S < each.due_at - began < _HANG_S
-        ),
+        "other_nodes_ms_before": before,
         "other_nodes_ms_during": beside,
         "probe_ms": _milliseconds(probes),
         "refused": refused,
