@@ -1,5 +1,6 @@
 """Reads a cheap gauge of each working GPU once a second, and asks for early pulses when one goes quiet."""
 
+import random
 import threading
 import time
 from collections import deque
@@ -15,7 +16,13 @@ _LOOK_EVERY_S = 1.0
 # it, so the second shows a stall of 6 s, which is probed, and the third one of 30 s, which is an incident.
 _PULSES_AT_S = (1.0, 7.0, 31.3)
 _FIRST_PULSES_A_MINUTE = 4  # a job can pause at every step
+_MOST_RANKS_AT_ONCE, _RANKS_A_SECOND, _LONGEST_SPREAD_S = 1024, 4000, 8
 _Look = Callable[[Gpu], bool | None]
+
+
+def spread_s(world_size: int) -> float:
+    """All nodes of a job see it stall in one second, which is too short for a large job's pulses."""
+    return min(world_size / _RANKS_A_SECOND, _LONGEST_SPREAD_S) if world_size > _MOST_RANKS_AT_ONCE else 0
 
 
 class Watcher:
@@ -24,6 +31,7 @@ class Watcher:
     def __init__(self, hardware: Hardware, wake: threading.Event) -> None:
         self._hardware, self._wake = hardware, wake
         self._watched: list[tuple[Gpu, _Look]] = []
+        self._spread_s = 0.0
         self._needed = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -37,6 +45,7 @@ class Watcher:
                 for use in reading.uses
             )
         }
+        self._spread_s = spread_s(max((each.world_size or 1 for each in pulse.processes), default=1))
         looks = ((gpu, self._hardware.owners[gpu.pci_address]) for gpu in self._hardware.inventory.gpus)
         self._watched = [
             (gpu, look)
@@ -60,7 +69,8 @@ class Watcher:
                 waiting, causes = [], set()
             fresh = {address for address, since in quiet_since.items() if since == now}
             if fresh and not waiting:
-                causes, waiting = fresh, [now + after_s for after_s in _PULSES_AT_S]
+                start = now + random.uniform(0, self._spread_s)
+                causes, waiting = fresh, [start + after_s for after_s in _PULSES_AT_S]
             if waiting and now >= waiting[0]:
                 first = len(waiting) == len(_PULSES_AT_S)
                 waiting.pop(0)

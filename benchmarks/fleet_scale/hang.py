@@ -18,6 +18,7 @@ from wavewatch.agents.backends.simulated.agent import SimulatedAgent
 from wavewatch.agents.backends.simulated.fleets import build
 from wavewatch.agents.backends.simulated.world import Machine
 from wavewatch.agents.probe.reading import GAP_S
+from wavewatch.agents.watcher import spread_s
 from wavewatch.formats.packed_pulse import MEDIA_TYPE
 from wavewatch.model.messages import InventoryMessage
 
@@ -54,6 +55,7 @@ class Job:
 def _script(machine: Machine, hang_s: float, end_s: float) -> tuple[InventoryMessage, list[_Push]]:
     agent, chance, pushes = SimulatedAgent(machine), random.Random(machine.name), []
     phase_s, seen_s = chance.uniform(0, INTERVAL_S), hang_s + chance.random()
+    seen_s += chance.uniform(0, spread_s(machine.tenants[0].process.world_size))
     ticks = [phase_s + each for each in range(0, int(end_s), INTERVAL_S)]
     for at_s in sorted([*ticks, *(seen_s + each for each in _EARLY_S)]):
         if at_s > 2 * INTERVAL_S and not any(a <= at_s - hang_s < b for a, b in _PLAYED_S):

@@ -30,10 +30,12 @@ from wavewatch.agents.backends.simulated.agent import SimulatedAgent
 from wavewatch.agents.backends.simulated.fleets import build
 from wavewatch.agents.backends.simulated.world import Machine
 from wavewatch.agents.probe.reading import GAP_S
+from wavewatch.agents.watcher import spread_s
 from wavewatch.app.access.service import identify
 from wavewatch.app.captures.tables import stacks
 from wavewatch.app.ingest.enrolment import enrol
 from wavewatch.app.ingest.inventory import store_inventory
+from wavewatch.formats.packed_pulse import MEDIA_TYPE, pack
 
 # With NCCL's counts, and with none, where every rank's probe is needed.
 _CASES = {"skipped-collective": "h100", "blocked-loader": "mi300x"}
@@ -56,13 +58,17 @@ class Answer(NamedTuple):
 def _script(site: Site, machine: Machine, shape: str) -> tuple[str, list[Push]]:
     token = enrol(site.context, identify(site.context, site.fleet_token, ("api",)), machine.name)
     agent, phase_s, seen_s = SimulatedAgent(machine), random.uniform(0, 10), _HANG_S + random.random()
+    seen_s += random.uniform(0, spread_s(machine.tenants[0].process.world_size))
     pushes, early_s = [], (seen_s + 1, seen_s + 7) if shape == "h100" else ()
     for at_s in sorted([*(phase_s + each for each in range(0, _END_S, 10)), *early_s]):
         for kind, message in agent.step(_START + at_s):
             if kind == "inventory":
                 store_inventory(site.context, identify(site.context, token, ("node",)).node_id, message)
             else:
-                pushes.append(Push(at_s + GAP_S * (kind == "probe"), kind, msgspec.json.encode(message)))
+                body = msgspec.json.encode(message)
+                pushes.append(
+                    Push(at_s + GAP_S * (kind == "probe"), kind, pack(body) if kind == "pulse" else body)
+                )
     return token, sorted(pushes)
 
 
@@ -71,10 +77,8 @@ async def _node(port: int, token: str, pushes: list[Push], began: float) -> list
     for push in pushes:
         await asyncio.sleep(began + push.due_s - time.time())
         reader, writer = connection = connection or await asyncio.open_connection("127.0.0.1", port)
-        head = (
-            f"POST /api/v1/agent/{push.kind} HTTP/1.1\r\nHost: wavewatch\r\nAuthorization: Bearer {token}\r\n"
-        )
-        writer.write(f"{head}Content-Length: {len(push.body)}\r\n\r\n".encode() + push.body)
+        media = MEDIA_TYPE if push.kind == "pulse" else "application/json"
+        writer.write(crowd.head(push.kind, token, media) % len(push.body) + push.body)
         answer = (await reader.readuntil(b"\r\n\r\n")).lower()
         await reader.readexactly(int(answer.partition(b"content-length:")[2].split()[0]))
         answers.append(Answer(push, time.time() - began - push.due_s, answer[9:12] == b"200"))

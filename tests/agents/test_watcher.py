@@ -14,9 +14,13 @@ pytestmark = pytest.mark.synthetic
 GPU = Gpu(vendor="nvidia", index=0, pci_address="0000:01:00.0")
 
 
-def pulse(seen_working=True, stalled_s=0):
+def pulse(seen_working=True, stalled_s=0, world_size=None):
     reading = GpuReading(pci_address=GPU.pci_address, uses=(GpuUse(pid=7, stalled_s=stalled_s),))
-    return Pulse(interval_s=10, gpus=(reading,), processes=(Process(pid=7, seen_working=seen_working),))
+    return Pulse(
+        interval_s=10,
+        gpus=(reading,),
+        processes=(Process(pid=7, seen_working=seen_working, world_size=world_size),),
+    )
 
 
 def early_pulses(monkeypatch, is_quiet, latest=None, seconds=100):
@@ -35,6 +39,13 @@ def early_pulses(monkeypatch, is_quiet, latest=None, seconds=100):
 
 def test_a_gpu_that_goes_quiet_gets_three_early_pulses(monkeypatch):
     assert early_pulses(monkeypatch, lambda now: now >= 10) == pytest.approx([11, 17, 41.3])
+
+
+@pytest.mark.parametrize(("world_size", "delay_s"), [(1024, 0), (16_000, 4), (10**6, 8)])
+def test_the_nodes_of_a_large_job_take_turns(monkeypatch, world_size, delay_s):
+    monkeypatch.setattr(watcher.random, "uniform", max)
+    woken = early_pulses(monkeypatch, lambda now: now >= 10, pulse(world_size=world_size))
+    assert woken == pytest.approx([at + delay_s for at in (11, 17, 41.3)])
 
 
 def test_they_end_when_it_works_again(monkeypatch):
