@@ -1,11 +1,14 @@
 """A storm of faults in the large fleet and in a tenth of it: the cost for each GPU, and who is told what."""
 
 import json
+import math
+import multiprocessing
 import shutil
 import time
 from argparse import Namespace
 from collections import Counter
 from contextlib import ExitStack
+from ctypes import c_double
 from pathlib import Path
 
 from sqlalchemy import select
@@ -32,13 +35,13 @@ class _Fleet:
         self.site = stack.enter_context(site(folder, database))
         self._receiver = stack.enter_context(Receiver())
         self.site.enrol(nodes)
+        self.site.start_jobs(reel)
         self._rules.write_text(_RULES)
 
     def serve(self) -> None:
-        self.site.start_jobs(self._reel)
         self._port = self.site.serve("--webhook", self._receiver.url, "--rules", str(self._rules)).port
 
-    def report(self, stack: ExitStack, storm_at: float) -> None:
+    def report(self, stack: ExitStack, storm_at: c_double) -> None:
         heard, tokens = min(n for n, check in self._faults.items() if check == "node-down"), self.site.tokens
         reels = [StormReel(self._reel, self._faults, storm_at, first) for first in (0, heard)]
         stack.push(self._to_fall_silent)
@@ -55,14 +58,17 @@ class _Fleet:
 
         c = incidents.c
         with self.site.context.database.read() as db:
-            rows = db.execute(select(c.kind, c.node, c.check_name, c.resolved_at)).all()
+            # Nodes are silent until the benchmark has connected them.
+            in_the_storm = c.resolved_at.is_(None) | (c.resolved_at >= storm_at)
+            rows = db.execute(select(c.kind, c.node, c.check_name, c.resolved_at).where(in_the_storm)).all()
         planted = Counter((node_name(n), check) for n, check in self._faults.items())
         found = Counter((each.node, each.check_name) for each in rows if each.kind != "fleet")
         missed, others = (planted - found).total(), (found - planted).total()
         ended = sum(each.resolved_at is not None for each in rows)
         figures = f"{len(planted):,} faults: {missed} missed, {others} other incidents, {ended} resolved"
         row("incidents", figures, "one for each fault", not (missed or others or ended))
-        alerts = Counter(json.loads(post.body)["incident"]["check"] for post in self._receiver.posts)
+        posts = (post for post in self._receiver.posts if post.at >= storm_at)
+        alerts = Counter(json.loads(post.body)["incident"]["check"] for post in posts)
         counts = [alerts[check] for check in set(self._faults.values())]
         figures = f"{alerts.total()} in all, {min(counts)} to {max(counts)} for each kind of fault"
         few = min(counts) >= 1 and max(counts) <= _MOST_ALERTS_OF_A_FAULT and sum(counts) == alerts.total()
@@ -108,10 +114,11 @@ def _play(fleets: list[_Fleet]) -> tuple[float, list[float], list[float]]:
 
     for each in fleets:
         each.serve()
-    storm_at = time.time() + _WARM_UP_S + _QUIET_S
+    shared = multiprocessing.RawValue(c_double, math.inf)
     with ExitStack() as stack:
         for each in fleets:
-            each.report(stack, storm_at)
+            each.report(stack, shared)
+        shared.value = storm_at = time.time() + _WARM_UP_S + _QUIET_S
         warm, quiet = wait_until(storm_at - _QUIET_S), wait_until(storm_at)
         say(f"the storm begins, and lasts {_STORM_S} s")
         for each in fleets:

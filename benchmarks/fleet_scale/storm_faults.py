@@ -4,6 +4,7 @@ import http.client
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_double
 from typing import Any
 
 import msgspec
@@ -34,17 +35,17 @@ def plan(nodes: int) -> dict[int, str]:
 
 
 class StormReel:
-    """Like `reel`, with the faults from `begins_at` on. Its node 0 is the fleet's node `first`."""
+    """Like `reel`, with the faults from the shared time `begins_at` on. Its node 0 is the fleet's `first`."""
 
-    def __init__(self, reel: Reel, faults: Mapping[int, str], begins_at: float, first: int = 0) -> None:
+    def __init__(self, reel: Reel, faults: Mapping[int, str], begins_at: c_double, first: int = 0) -> None:
         self._reel, self._faults, self._begins_at, self._first = reel, faults, begins_at, first
 
     def packed(self, number: int, at: float) -> bytes:
         number += self._first
-        if at < self._begins_at or number not in self._faults:
+        if at < self._begins_at.value or number not in self._faults:
             return self._reel.packed(number, at)
         message = msgspec.json.decode(self._reel.body(number, at))
-        _spoil(message["pulse"], self._faults[number], at - self._begins_at)
+        _spoil(message["pulse"], self._faults[number], at - self._begins_at.value)
         return pack(msgspec.json.encode(message))
 
 
