@@ -66,6 +66,7 @@ class _Fleet:
         missed, others = (planted - found).total(), (found - planted).total()
         ended = sum(each.resolved_at is not None for each in rows)
         figures = f"{len(planted):,} faults: {missed} missed, {others} other incidents, {ended} resolved"
+        figures += "".join(f" ({n} {check})" for check, n in Counter(k for _, k in found - planted).items())
         row("incidents", figures, "one for each fault", not (missed or others or ended))
         posts = (post for post in self._receiver.posts if post.at >= storm_at)
         alerts = Counter(json.loads(post.body)["incident"]["check"] for post in posts)
