@@ -1,10 +1,13 @@
 """Opens connections to either database."""
 
+import select
+import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import URL, Connection, Dialect, Engine, create_engine, event
+from sqlalchemy.exc import InvalidatePoolError, SQLAlchemyError
 
 from wavewatch.private_files import create_private, make_private
 
@@ -16,6 +19,7 @@ _SQLITE_SETTINGS = (
     f"journal_size_limit={64 * 2**20}",
 )
 _KEPT_OPEN = 5
+_PING_AFTER_S = 10  # a firewall can drop an idle connection silently
 
 
 class OldSqlite(SQLAlchemyError):
@@ -59,12 +63,24 @@ def postgresql_engine(url: URL, most_connections: int) -> Engine:
         hide_parameters=True,
         pool_size=kept,
         max_overflow=most_connections - kept,
-        pool_pre_ping=True,
         pool_use_lifo=True,  # the connection that was used last has the statements prepared
     )
+    event.listen(engine, "checkout", partial(_check_connection, engine.dialect))
     event.listen(engine, "connect", _prepare_only_without_pooler)
     event.listen(engine, "before_cursor_execute", _choose_format)
     return engine
+
+
+def _check_connection(dialect: Dialect, connection: Any, record: Any, _proxy: Any) -> None:
+    """A ping costs as much as a query. A connection that the server has closed is readable."""
+    now, waiting = time.monotonic(), select.poll()
+    idle_s, record.info["used_at"] = now - record.info.get("used_at", now), now
+    try:
+        waiting.register(connection.fileno(), select.POLLIN)
+        if idle_s > _PING_AFTER_S or waiting.poll(0):
+            dialect.do_ping(connection)
+    except dialect.loaded_dbapi.Error as error:
+        raise InvalidatePoolError from error
 
 
 def _keep_private(database: Path) -> None:

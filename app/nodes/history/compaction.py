@@ -117,8 +117,9 @@ def _remove(context: Context, job: Row) -> int:
     """Slot by slot, since those rows lie together on disk, as one node's do not."""
     c, end = samples.c, (job.hour + 1) * SLOTS_PER_HOUR
     with context.database.write() as db:
-        fleet_size = db.scalar(select(func.max(nodes.c.id))) or 1
-        until = min(job.next_slot + max(_ROWS_AT_ONCE // fleet_size, 1), end)
+        later = select(c.slot).where(c.slot.between(job.next_slot, end - 1)).order_by(c.slot)
+        beyond = db.scalar(later.offset(_REMOVED_AT_ONCE).limit(1))
+        until = end if beyond is None else max(beyond, job.next_slot + 1)
         # The sums keep the planner from going by id.
         merged = c.slot.between(job.next_slot, until - 1) & (c.id + 0 <= job.last_sample_id)
         in_parts = not context.database.shared  # on SQLite, pulses wait for the transaction
