@@ -40,12 +40,12 @@ class JobRanks(NamedTuple):
     rank_count: int = 0
     node_count: int = 0
     card: Markup = Markup()
-    packed_rows: Sequence[bytes] = ()  # a page each, at a fortieth of the records' size
+    packed_rows: Sequence[bytes] = ()  # a page each, compressed
 
     def rows(self, first: int) -> list[RankRow]:
         number, skipped = divmod(first, RANKS_ON_A_PAGE)
         pages = map(zstandard.decompress, self.packed_rows[number : number + 1 + bool(skipped)])
-        rows = [row for page in pages for row in msgspec.msgpack.decode(page, type=list[RankRow])]
+        rows = [row for page in pages for row in msgspec.json.decode(page, type=list[RankRow])]
         return rows[skipped:][:RANKS_ON_A_PAGE]
 
 
@@ -80,7 +80,7 @@ def job_ranks(context: Context, scope: Scope, job_id: int) -> JobRanks:
         card=_card(context, scope, job.ranks, suspect, None),
         # A copy, since the compressor's result keeps a buffer as large as its input.
         packed_rows=[
-            bytes(memoryview(zstandard.compress(msgspec.msgpack.encode(page), 1))) for page in pages
+            bytes(memoryview(zstandard.compress(msgspec.json.encode(page), 1))) for page in pages
         ],
     )
 

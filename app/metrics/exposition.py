@@ -86,8 +86,9 @@ def _column(name: str, column: Column) -> Iterator[str]:
     for start in range(0, len(column.labels), _LINES_AT_ONCE):
         some = slice(start, start + _LINES_AT_ONCE)
         named, values = column.labels[some], column.values[some]
-        if values[0] == values[-1] and values.count(values[0]) == len(values) and math.isfinite(values[0]):
-            yield _alike(name, named, _numbers(values[:1], column.decimals, column.scale))
+        if values[0] == values[-1] and values.count(values[0]) == len(values):
+            text = _numbers(values[:1], column.decimals, column.scale)
+            yield "" if text == "null" else _alike(name, named, text)
             continue
         texts = (numbers := _numbers(values, column.decimals, column.scale)).split(",")
         if "null" in numbers:

@@ -115,4 +115,4 @@ def _labels(unit: Unit) -> str:
 def _memory_bytes(pools: Sequence[_Pool]) -> int | None:
     """The first pool only: the others can be views of the same memory."""
     size = next((pool.size_bytes for pool in pools if pool.kind in ("vram", "unified")), None)
-    return size if size is None or size < 2**64 else None
+    return size if size is None or 0 <= size < 2**64 else None
