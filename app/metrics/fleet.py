@@ -8,8 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import msgspec
-
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.metrics.exposition import labels
@@ -17,13 +15,11 @@ from wavewatch.app.metrics.hardware import Hardware, Unit, hardware_of
 from wavewatch.app.nodes.health import NO_GAUGES, READ_STATES, Faults, gpu_health, load_faults, node_health
 from wavewatch.app.nodes.history.formats import from_little_endian, pack_gauges
 from wavewatch.app.nodes.inventory_cache import InventoryCache
-from wavewatch.app.nodes.outlines import Outline, Outlines, Reading, Tenant, readings_of
+from wavewatch.app.nodes.outlines import Outline, Outlines, Tenant, gauges_of, readings_of
 from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.model.health import Health
-from wavewatch.model.pulse import GAUGES, Gauges, GpuReading
-
-_GAUGES = msgspec.json.Decoder(Gauges)
+from wavewatch.model.pulse import GAUGES
 
 
 class Node(NamedTuple):
@@ -100,20 +96,18 @@ def _add_healths(
 
 
 def _add_decoded(fleet: Fleet, node: Hardware, stored: StoredPulse | None) -> None:
-    readings = {(each.pci_address, each.partition): each for each in readings_of(stored)} if stored else {}
-    found = [readings.get(place) for place in node.layout.places]
-    fleet.states += [each.activity if each else "unknown" if stored else "silent" for each in found]
-    fleet.stalled_s += [each.stalled_s if each else math.nan for each in found]
-    whole = stored and stored.cards == node.layout.addresses
-    fleet.gauges += from_little_endian(
-        "f", stored.gauges if stored and whole else b"".join(map(_pack, found))
-    )
-
-
-def _pack(reading: Reading | None) -> bytes:
-    if reading is None:
-        return NO_GAUGES
-    return pack_gauges([GpuReading(pci_address=reading.pci_address, gauges=_GAUGES.decode(reading.gauges))])
+    readings = readings_of(stored) if stored else ()
+    positions = {(each.pci_address, each.partition): n for n, each in enumerate(readings)}
+    found = [positions.get(place) for place in node.layout.places]
+    missing = "unknown" if stored else "silent"
+    fleet.states += [missing if n is None else readings[n].activity for n in found]
+    fleet.stalled_s += [math.nan if n is None else readings[n].stalled_s for n in found]
+    if stored and stored.cards == node.layout.addresses:
+        packed = stored.gauges
+    else:
+        gauges = gauges_of(stored, readings) if stored else ()
+        packed = b"".join([NO_GAUGES if n is None else pack_gauges(gauges[n]) for n in found])
+    fleet.gauges += from_little_endian("f", packed)
 
 
 def _owners(

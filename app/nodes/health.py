@@ -11,9 +11,9 @@ from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.diagnosis.health import health_of
 from wavewatch.model.common import Severity
 from wavewatch.model.health import Health
-from wavewatch.model.pulse import GpuReading
+from wavewatch.model.pulse import Gauges
 
-NO_GAUGES = pack_gauges([GpuReading(pci_address="0000:00:00.0")])
+NO_GAUGES = pack_gauges(Gauges())
 READ_STATES = frozenset(("working", "kernels-end", "stalled", "idle"))
 
 
@@ -32,10 +32,12 @@ def load_faults(db: Connection, node_ids: Collection[int] | None = None) -> dict
     return {node_id: _DECODER.decode(faults) for node_id, faults in rows}
 
 
-def store_faults(db: Connection, node_id: int, faults: Faults) -> None:
-    db.execute(delete(node_faults).where(node_faults.c.node_id == node_id))
+def store_faults(db: Connection, faults: Mapping[int, Faults]) -> None:
+    """By node."""
     if faults:
-        db.execute(insert(node_faults).values(node_id=node_id, faults=msgspec.json.encode(faults)))
+        db.execute(delete(node_faults).where(node_faults.c.node_id.in_(faults)))
+    if rows := [{"node_id": key, "faults": msgspec.json.encode(own)} for key, own in faults.items() if own]:
+        db.execute(insert(node_faults), rows)
 
 
 def gpu_health(faults: Faults, stored: StoredPulse | None, address: str, now: float) -> Health:

@@ -4,7 +4,8 @@ The views of the whole fleet take the rest from the StoredPulse, and decode only
 """
 
 import functools
-from collections.abc import Hashable
+import zlib
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ import zstandard
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.nodes.stored_pulse import MOST_READINGS, StoredPulse
+from wavewatch.formats.packed_pulse import Changing, is_packed, parts_of, read_part
+from wavewatch.model.pulse import Gauges
 
 
 # These few fields of a pulse take a sixth of the time of all. See `_outline_digest` before you add one.
@@ -105,8 +108,18 @@ def readings_of(stored: StoredPulse) -> tuple[Reading, ...]:
     return _decode(stored).gpus
 
 
+def gauges_of(stored: StoredPulse, readings: Sequence[Reading]) -> Sequence[Gauges]:
+    """Of all those that `readings_of` gave."""
+    if is_packed(stored.body):
+        return read_part(parts_of(stored.body)[1], Changing).gauges
+    return [msgspec.json.decode(each.gauges, type=Gauges) for each in readings]
+
+
 def _decode(stored: StoredPulse) -> _Pulse:
-    return _DECODER.decode(zstandard.decompress(stored.body)).pulse
+    body = stored.body
+    return _DECODER.decode(
+        zlib.decompress(parts_of(body)[0]) if is_packed(body) else zstandard.decompress(body)
+    ).pulse
 
 
 def _outline(pulse: _Pulse) -> Outline:

@@ -3,7 +3,7 @@
 import random
 import re
 import time
-from dataclasses import replace
+import zlib
 
 import msgspec
 
@@ -17,7 +17,7 @@ from wavewatch.app.ingest.enrolment import enrol
 from wavewatch.app.ingest.pulses import Push
 from wavewatch.app.work.runner import run_due
 from wavewatch.cli.feed import Feed, tick
-from wavewatch.model.gpu_health import Count
+from wavewatch.formats.packed_pulse import parts_of
 from wavewatch.model.messages import PulseMessage
 
 _PLAYED_S = (-10, 5, 15, 45, 55)  # from the start of the hang
@@ -33,32 +33,27 @@ class Pulses:
 
     def __init__(self, reel: load.Reel, nodes: int, sick: int) -> None:
         self._reel, self._nodes = reel, nodes
-        self._sick = set(random.Random(1).sample(range(nodes), min(sick, nodes)))
-        self.hung: list[tuple[bytes, float]] = []  # the middle of each pulse, and when its node booted
+        reel.sick_from = dict.fromkeys(random.Random(1).sample(range(nodes), min(sick, nodes)), 0)
+        self._hung: list[tuple[bytes, bytes, float]] = []  # each pulse's two parts, and when its node booted
         self.hung_at = 0.0
 
-    def body(self, number: int, at: float) -> bytes:
-        if number >= self._nodes:
-            middle, booted_at = self.hung[number - self._nodes]
-            form = b'{"version":1,"id":"%024x","at":%.6f,"boot"%b,"uptime_s":%.6f}'
-            middle = middle.replace(b"@STALLED@", b"%.1f" % (at - self.hung_at))
-            return form % (random.getrandbits(96), at, middle, at - booted_at)
-        body = self._reel.body(number, at)
-        return _sickened(body) if number in self._sick else body
+    def packed(self, number: int, at: float) -> bytes:
+        if number < self._nodes:
+            return self._reel.packed(number, at)
+        steady, columns, booted_at = self._hung[number - self._nodes]
+        steady = steady.replace(b"@STALLED@", b"%.1f" % (at - self.hung_at))
+        return load.joined(zlib.compress(steady, 1), columns, at, at - booted_at)
 
     def repeat(self, message: PulseMessage) -> None:
-        middle = msgspec.json.encode(message).partition(b',"boot"')[2].rpartition(b',"uptime_s"')[0]
-        middle = re.sub(rb'"stalled_s":[1-9][0-9.]*', b'"stalled_s":@STALLED@', middle)
-        self.hung.append((middle, message.at - (message.uptime_s or 0)))
+        steady, columns = load.opened(msgspec.json.encode(load.like_real(message, random.Random(message.id))))
+        steady = re.sub(rb'"stalled_s":[1-9][0-9.]*', b'"stalled_s":@STALLED@', steady)
+        self._hung.append((steady, columns, message.at - (message.uptime_s or 0)))
 
-
-def _sickened(body: bytes) -> bytes:
-    message = msgspec.json.decode(body, type=PulseMessage)
-    first, *others = message.pulse.gpus
-    health = replace(first.health, counts=first.health.counts | {"uncorrectable": Count(2, 2.0)})
-    health = replace(health, pcie=health.pcie._replace(now=8))
-    pulse = replace(message.pulse, gpus=(replace(first, health=health), *others))
-    return msgspec.json.encode(replace(message, pulse=pulse))
+    def lasting(self, number: int, at: float) -> bytes:
+        steady, changing = parts_of(self.packed(number, at))
+        return b"\x01" + msgspec.msgpack.encode(
+            (zlib.compress(lasting(zlib.decompress(steady)), 1), changing)
+        )
 
 
 class _Feed(Feed):
@@ -96,6 +91,6 @@ def fill(site: Site, gpus: int, ranks: int, sick: int) -> Pulses:
             pulses.repeat(message)
     for first in range(0, len(site.tokens), 250):
         numbers, now = range(first, min(first + 250, len(site.tokens))), time.time()
-        site.intake.store([Push(n + 1, lasting(pulses.body(n, now)), now) for n in numbers])
+        site.intake.store([Push(n + 1, pulses.lasting(n, now), now) for n in numbers])
     run_due(site.context)
     return pulses
