@@ -31,6 +31,7 @@ from benchmarks.fleet_scale.installation import DATABASES
 from benchmarks.fleet_scale.troubled import lasting
 
 TARGET, ZONES, ROUNDS = 0.25, 10, 3
+_NODES_OF_A_TOKEN = 1500  # it may enrol so many in a minute
 _HERE = Path(__file__).resolve().parent.parent
 
 
@@ -49,8 +50,9 @@ class Scrape(NamedTuple):
 
 
 class Server:
-    def __init__(self, program: programs.Program, fleet_token: str, nodes: int) -> None:
-        self._program, self._tokens, stations = program, [fleet_token] * nodes, load.stations()
+    def __init__(self, program: programs.Program, fleet_tokens: list[str], nodes: int) -> None:
+        self._program, stations = program, load.stations()
+        self._tokens = [fleet_tokens[number // _NODES_OF_A_TOKEN] for number in range(nodes)]
 
         def inventory(number: int) -> bytes:
             message = load.inventory(stations[number % len(stations)], number)
@@ -107,10 +109,11 @@ def serving(checkout: Path, folder: Path, database: str, nodes: int, *options: s
     with ExitStack() as stack:
         url = stack.enter_context(programs.postgres(folder / "postgres"))[1] if database != "SQLite" else None
         with mock.patch.dict(os.environ, PYTHONPATH=str(checkout), PYTHONDONTWRITEBYTECODE="1"):
-            agent, viewer = (_token(folder, url, role) for role in ("agent", "viewer"))
+            viewer = _token(folder, url, "viewer")
+            agents = [_token(folder, url, "agent") for _ in range(0, nodes, _NODES_OF_A_TOKEN)]
             program = stack.enter_context(programs.wavewatch(folder, url, *options))
         program.token = viewer
-        yield Server(program, agent, nodes)
+        yield Server(program, agents, nodes)
 
 
 def _token(folder: Path, url: str | None, role: str) -> str:
