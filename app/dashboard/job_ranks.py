@@ -79,9 +79,7 @@ def job_ranks(context: Context, scope: Scope, job_id: int) -> JobRanks:
         node_count=len({rank.node for rank in job.ranks}),
         card=_card(context, scope, job.ranks, suspect, None),
         # A copy, since the compressor's result keeps a buffer as large as its input.
-        packed_rows=[
-            bytes(memoryview(zstandard.compress(msgspec.json.encode(page), 1))) for page in pages
-        ],
+        packed_rows=[bytes(memoryview(zstandard.compress(msgspec.json.encode(page), 1))) for page in pages],
     )
 
 
