@@ -165,9 +165,9 @@ class Agent(Reporter):
         # The first pulse goes at once. The second takes a random phase, since a fleet often starts together.
         shift_s = random.uniform(-0.5, 0.5) * self.interval_s
         threading.Thread(target=self._wake_on, args=(stop,), daemon=True).start()
-        release_free_memory()  # compiling the modules, at a first start, leaves 12 MiB
         while not stop.is_set():
             self._pulse_at(tick, stop)
+            release_free_memory()  # at a first start, compiling the modules leaves 12 MiB
             tick, shift_s = tick + shift_s, 0
             # Ticks are fixed, so that three intervals are 30 s and not 29.99 s.
             tick += self.interval_s * (1 + max(time.monotonic() - tick, 0) // self.interval_s)
@@ -175,7 +175,6 @@ class Agent(Reporter):
             if tick - refreshed >= _INVENTORY_EVERY_S or not self._node.hardware.inventory.gpus:
                 refreshed = tick
                 self._node.hardware.refresh(wait_s=min(1, self.interval_s / 10))
-                release_free_memory()
             while not stop.is_set() and self._wake.wait(tick - time.monotonic()):
                 stop.wait(self._now + _LEAST_GAP_S - time.monotonic())
                 self._wake.clear()

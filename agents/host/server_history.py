@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from wavewatch.agents.host.mount_check import MountCheck
-from wavewatch.diagnosis.driver_events import EVENT_LIFE_S
 from wavewatch.diagnosis.host_events import MOUNT_TIMEOUT_S
 from wavewatch.formats.mounts import Calls, Mount
+from wavewatch.model.events import EVENT_LIFE_S
 from wavewatch.model.network import FileServer
 
 _REMEMBERED_S = EVENT_LIFE_S["warning"] + 300  # until the kernel log's warnings of an outage have expired

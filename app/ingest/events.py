@@ -9,9 +9,8 @@ from wavewatch.app.judging.triggers import JUDGE_NODE
 from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.app.nodes.tables import events, nodes
 from wavewatch.app.work.queue import schedule
-from wavewatch.diagnosis.driver_events import EVENT_LIFE_S
 from wavewatch.diagnosis.hardware_faults import is_hardware_fault
-from wavewatch.model.events import Event
+from wavewatch.model.events import EVENT_LIFE_S, Event
 from wavewatch.model.messages import EventsMessage
 
 _SAME_EVENT_WITHIN_S = 5

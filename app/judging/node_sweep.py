@@ -22,7 +22,7 @@ from wavewatch.app.nodes.tables import REFUSAL_LIFE_S, events, nodes
 from wavewatch.app.rules.rule_set import RuleSet
 from wavewatch.app.work.queue import ensure
 from wavewatch.diagnosis.detection import node_detectors
-from wavewatch.diagnosis.driver_events import EVENT_LIFE_S
+from wavewatch.model.events import EVENT_LIFE_S
 
 _TROUBLED_EVERY_S, _ALL_EVERY_S = 5, 30
 _REST_PER_BUSY_S = 2  # so that a fleet in trouble takes a third of a core at most

@@ -18,11 +18,10 @@ from wavewatch.app.nodes.service import inventory_of, labels_of
 from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.app.nodes.tables import REFUSAL_LIFE_S, events, gpus, nodes
 from wavewatch.app.rules.rule_set import MatchTarget, RuleSet
-from wavewatch.diagnosis.driver_events import EVENT_LIFE_S
 from wavewatch.diagnosis.timings import Timings
 from wavewatch.diagnosis.views import NodeGpu, NodeRank, NodeView
 from wavewatch.model.common import Origin
-from wavewatch.model.events import Event
+from wavewatch.model.events import EVENT_LIFE_S, Event
 from wavewatch.model.processes import Process
 from wavewatch.model.topology import Inventory
 

@@ -17,7 +17,7 @@ from wavewatch.app.nodes.record_tables import gpu_faults, gpu_placements, gpu_re
 from wavewatch.app.nodes.records.service import KEPT_DAYS
 from wavewatch.app.nodes.tables import events, nodes
 from wavewatch.app.rules.tables import silences
-from wavewatch.diagnosis.driver_events import EVENT_LIFE_S
+from wavewatch.model.events import EVENT_LIFE_S
 
 DAY_S = 86_400
 RECORDS_DAYS = 30

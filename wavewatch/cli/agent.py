@@ -153,8 +153,10 @@ def _watch(arguments: Namespace, labels: dict[str, str]) -> None:
     from wavewatch.agents.sender import Sender
     from wavewatch.agents.spool import Spool
     from wavewatch.agents.uplink import Uplink
+    from wavewatch.heap import keep_one_heap
     from wavewatch.private_files import make_folder_private
 
+    keep_one_heap()
     folder, actions = arguments.data / "agent", _action_runner(arguments)
     try:
         make_folder_private(folder)

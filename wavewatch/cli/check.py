@@ -39,8 +39,8 @@ def run(arguments: Namespace) -> int:
     from wavewatch.agents.backends import contract
     from wavewatch.agents.local import local_node
     from wavewatch.cli.output import print_json
-    from wavewatch.diagnosis.driver_events import EVENT_LIFE_S
     from wavewatch.diagnosis.health import judge_node
+    from wavewatch.model.events import EVENT_LIFE_S
 
     if not arguments.root.is_dir():
         raise UsageError(f"--root {arguments.root} is no folder")

@@ -7,7 +7,6 @@ from wavewatch.diagnosis.wording import capitalised
 from wavewatch.model.causes import DOMAINS, Action, Cause, CauseSuspect, cause_of
 from wavewatch.model.events import Event
 
-EVENT_LIFE_S = {"critical": 3600, "warning": 900}  # a driver never says that a fault is over
 # An event gives its action in words, of which the first sentence is what to do now.
 _ACTIONS: tuple[tuple[str, Action], ...] = (
     (r"contact the vendor|cooling|power cables", "repair-node"),

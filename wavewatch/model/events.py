@@ -2,6 +2,8 @@
 
 from wavewatch.model.common import Severity, Vendor, record, require, require_pci_address, require_time
 
+EVENT_LIFE_S = {"critical": 3600, "warning": 900}  # a driver never says that a fault is over
+
 
 @record
 class FollowUp:

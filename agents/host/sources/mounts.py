@@ -9,10 +9,9 @@ from wavewatch.agents.host.contract import NothingHere, Part, Settings, Tick, is
 from wavewatch.agents.host.mount_check import MountCheck
 from wavewatch.agents.host.server_history import ServerHistory
 from wavewatch.agents.linux.files import read_text
-from wavewatch.diagnosis.driver_events import EVENT_LIFE_S
 from wavewatch.diagnosis.host_events import server_named
 from wavewatch.formats.mounts import Mount, lustre_is_connected, network_mounts, nfs_calls
-from wavewatch.model.events import Event
+from wavewatch.model.events import EVENT_LIFE_S, Event
 from wavewatch.model.network import MOST_FILE_SERVERS, HostReading
 
 _EVERY_S, _QUIET_S = 60, 30
