@@ -38,7 +38,7 @@ def measure(folder: Path, reel: Reel, options: Namespace, table: Table) -> None:
     say(f"the agents of {options.ranks:,} ranks write their scripts")
     end_s = _WARM_UP_S + options.minutes * 60 + 3 * INTERVAL_S
     job = hang.Job(options.ranks, _WARM_UP_S + _HANGS_AFTER_S, end_s)
-    their_s = _prometheus_latest_s(folder / "prometheus", reel, options.large)
+    latest_s = {}
     runs = [(name, False) for name in options.databases if options.workers != "with"]
     runs += [(name, True) for name in options.databases if name != "SQLite" and options.workers != "without"]
     for name, with_workers in runs:
@@ -50,12 +50,14 @@ def measure(folder: Path, reel: Reel, options: Namespace, table: Table) -> None:
 
         say(f"{title}: {options.large:,} GPUs enrol, and get their history")
         with site(folder / name, name) as ours:
-            our_s = _run(ours, reel, job, options, with_workers, row)
+            latest_s[title] = _run(ours, reel, job, options, with_workers, row)
+        shutil.rmtree(folder / name)
+    reel.sick_from = {}
+    their_s = _prometheus_latest_s(folder / "prometheus", reel, options.large)
+    for title, our_s in latest_s.items():
         table.ratio(
             f"Latest state of {options.large:,} GPUs", title, our_s * 1000, their_s * 1000, "ms", 0.05
         )
-        shutil.rmtree(folder / name)
-    reel.sick_from = {}
 
 
 def _run(ours: Site, reel: Reel, job: hang.Job, options: Namespace, with_workers: bool, row: _Row) -> float:
