@@ -39,10 +39,8 @@ def incident_page(
     scope, incident = caller.scope, service.get_incident(context, caller.scope, incident_id, whole=False)
     # Deleting its evidence changes a resolved incident, and nothing of that may be shown again.
     key = ("incident", incident_id, scope, incident.resolved_at and incident.updated_at)
-    size, make = (
-        incident.gpu_count * (incident.kind == "job"),
-        partial(incident_ranks, context, scope, incident_id),
-    )
+    size = incident.gpu_count * (incident.kind == "job")
+    make = partial(incident_ranks, context, scope, incident_id, size)
     ranks = now_or_later(context, size, key, make, sign=(incident.suspect, incident.capture_id))
     if ranks:
         incident = replace(incident, ranks=ranks.value.leading, host=ranks.value.host)

@@ -67,7 +67,7 @@ def job_page(
     resolved = tuple(each.updated_at for each in incidents if each.resolved_at)
     key = ("job", job_id, scope, job.started_at, job.ended_at, resolved, tuple(each.id for each in uploads))
     sign = (is_asked, tuple((each.id, each.suspect) for each in incidents))
-    made = now_or_later(context, size, key, partial(job_ranks, context, scope, job_id), sign)
+    made = now_or_later(context, size, key, partial(job_ranks, context, scope, job_id, size), sign)
     common: dict[str, Any] = {"incidents": incidents, "captures": captures, "uploads": uploads}
     first = int(window.cursor or 0)
     if made and (last := made.value.last):

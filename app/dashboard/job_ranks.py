@@ -16,8 +16,11 @@ from wavewatch.app.dashboard.incident_view import suspect_of
 from wavewatch.app.dashboard.rank_groups import find_suspect, group_ranks
 from wavewatch.app.dashboard.shared import Made, SharedViews
 from wavewatch.app.incidents.service import get_incident
+from wavewatch.app.jobs import sizes
+from wavewatch.app.jobs.ranks import PulseOf, pulses_of_job
 from wavewatch.app.jobs.service import JobDetail, job_with_members
 from wavewatch.app.jobs.stacks import JobStacks, job_stacks
+from wavewatch.app.judging.child_process import ChildProcess
 from wavewatch.model.host import HostContext
 from wavewatch.model.jobs import Rank
 from wavewatch.model.pulse import Gauges
@@ -64,8 +67,21 @@ def now_or_later(
     return context.instance(SharedViews).get_later(key, make, sign)
 
 
-def job_ranks(context: Context, scope: Scope, job_id: int) -> JobRanks:
-    job, members = job_with_members(context, scope, job_id)
+def job_ranks(context: Context, scope: Scope, job_id: int, size: int) -> JobRanks:
+    """Like its judging, the reading of a large job's ranks would delay the pulses."""
+    if size <= sizes.MOST_RANKS_OF_SMALL:
+        return _job_ranks(context, scope, job_id, None)
+    return context.instance(ChildProcess).call(_job_ranks, scope, job_id, pulses_of_job(context, job_id).get)
+
+
+def incident_ranks(context: Context, scope: Scope, incident_id: int, size: int) -> IncidentRanks:
+    if size <= sizes.MOST_RANKS_OF_SMALL:
+        return _incident_ranks(context, scope, incident_id)
+    return context.instance(ChildProcess).call(_incident_ranks, scope, incident_id)
+
+
+def _job_ranks(context: Context, scope: Scope, job_id: int, pulse_of: PulseOf | None) -> JobRanks:
+    job, members = job_with_members(context, scope, job_id, pulse_of)
     bare, probed = replace(job, ranks=()), job_stacks(context, scope, job_id, members)
     if job.ending:
         return JobRanks(bare, probed, ended_job_view(context, scope, job_id, job.ending.cause))
@@ -83,7 +99,7 @@ def job_ranks(context: Context, scope: Scope, job_id: int) -> JobRanks:
     )
 
 
-def incident_ranks(context: Context, scope: Scope, incident_id: int) -> IncidentRanks:
+def _incident_ranks(context: Context, scope: Scope, incident_id: int) -> IncidentRanks:
     incident = get_incident(context, scope, incident_id)
     suspect = find_suspect(incident.ranks, incident.suspect)
     stalled = next((rank for rank in incident.ranks if rank.state == "stalled"), None)

@@ -12,7 +12,7 @@ from wavewatch.app.core.context import Context
 log = logging.getLogger(__name__)
 
 _Value = TypeVar("_Value")
-_LIFE_PER_CPU_S = 150  # so one view takes under 1% of a core
+_LIFE_PER_BUSY_S = 150  # so one view takes under 1% of a core
 _SHORTEST_LIFE_S, _LONGEST_LIFE_S = 4, 60
 _SHOWN_WHILE_REMADE_S = 30
 _MOST_VIEWS = 32
@@ -75,9 +75,9 @@ class SharedViews:
             slot.making.release()
 
     def _make(self, make: Callable[[], _Value], sign: Hashable) -> Made[_Value]:
-        at, cpu_s = self._now(), time.thread_time()
+        at, began = self._now(), time.monotonic()
         value = make()
-        life_s = (time.thread_time() - cpu_s) * _LIFE_PER_CPU_S
+        life_s = (time.monotonic() - began) * _LIFE_PER_BUSY_S
         return Made(value, at, min(max(life_s, _SHORTEST_LIFE_S), _LONGEST_LIFE_S), sign)
 
     def _slot(self, key: Hashable) -> _Slot:

@@ -11,6 +11,7 @@ from sqlalchemy.exc import OperationalError, TimeoutError
 
 from wavewatch.app.core.errors import Invalid, NotSignedIn, Overloaded, Problem
 from wavewatch.app.core.failures import as_problem
+from wavewatch.app.core.precedence import pulses_first
 from wavewatch.app.ingest.credentials import Credentials
 from wavewatch.app.ingest.pulses import Push
 from wavewatch.app.ingest.rate import is_backlog
@@ -65,7 +66,8 @@ class Writer:
     def _store(self, pushes: Sequence[Push]) -> list[Reply | Problem]:
         try:
             revoked = self._credentials.revoked({push.digest for push in pushes})
-            accepted = [self._accept(push, push.digest in revoked) for push in pushes]
+            with pulses_first():
+                accepted = [self._accept(push, push.digest in revoked) for push in pushes]
             valid = [each for each in accepted if not isinstance(each, Problem)]
             replies = iter(self._intake.commit(valid) if valid else ())
         except (OperationalError, TimeoutError) as error:

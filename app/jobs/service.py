@@ -14,7 +14,7 @@ from wavewatch.app.core.scope import Scope
 from wavewatch.app.incidents.tables import affected_jobs, incidents
 from wavewatch.app.jobs.last_run import last_run
 from wavewatch.app.jobs.rank_gauges import GaugeSpread, compare_ranks
-from wavewatch.app.jobs.ranks import Member, job_record, members_of
+from wavewatch.app.jobs.ranks import Member, PulseOf, job_record, members_of
 from wavewatch.app.jobs.tables import job_times, jobs, ranks
 from wavewatch.app.jobs.times import JobPace, TimeSpent, pace_and_time
 from wavewatch.app.nodes.tables import nodes
@@ -107,10 +107,15 @@ def get_job(context: Context, scope: Scope, job_id: int) -> JobDetail:
     return job_with_members(context, scope, job_id)[0]
 
 
-def job_with_members(context: Context, scope: Scope, job_id: int) -> tuple[JobDetail, list[Member]]:
+def job_with_members(
+    context: Context, scope: Scope, job_id: int, pulse_of: PulseOf | None = None
+) -> tuple[JobDetail, list[Member]]:
     with context.database.read() as db:
         row = find_job(db, scope, job_id)
-        members, (pace, gpu_hours) = members_of(context, db, job_record(row)), pace_and_time(db, row)
+        members, (pace, gpu_hours) = (
+            members_of(context, db, job_record(row), pulse_of),
+            pace_and_time(db, row),
+        )
         job = JobDetail(
             **_summary(row),
             ranks=tuple(each.rank for each in members),

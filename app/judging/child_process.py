@@ -1,4 +1,4 @@
-"""Runs the long, read-only part of judging a large job outside the interpreter that takes the pulses.
+"""Runs the long, read-only part of judging or showing a large job outside the pulses' interpreter.
 
 The child never writes: at its low priority it could hold a lock for long.
 """
@@ -55,7 +55,7 @@ class ChildProcess:
                         result: _Result = self._ask((function, arguments, named))
                         return result
                     except (OSError, EOFError) as error:  # late pulses are better than a missed hang
-                        log.warning("The child process has failed (%r), so the server judges the job.", error)
+                        log.warning("The child process has failed (%r), so the server does its work.", error)
                 return function(self._context, *arguments, **named)
             finally:
                 self.busy = False

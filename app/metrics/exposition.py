@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from wavewatch.app.core.precedence import give_way
+
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _LINES_AT_ONCE = 2000  # about a millisecond's work, so that other threads never wait for long
 _BYTES_AT_ONCE = 2**21
@@ -64,6 +66,7 @@ def write(families: Iterable[Family]) -> Iterator[bytes]:
         for piece in filter(None, pieces):
             yield (heading + piece).encode(errors="replace")
             heading = ""
+            give_way()
 
 
 def _samples(name: str, samples: Iterable[Sample]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wavewatch.app.core.context import Context
+from wavewatch.app.core.precedence import give_way
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.metrics.exposition import labels
 from wavewatch.app.metrics.hardware import Hardware, Unit, hardware_of
@@ -58,12 +59,13 @@ def gather(context: Context, scope: Scope, wanted: Mapping[str, set[str]]) -> Fl
     """`wanted` has the values that each label may have. A missing label counts as empty."""
     inventories, outlines = context.instance(_Inventories), context.instance(Outlines)
     with inventories.lock:
-        everyone = inventories.cache.read(context)
+        everyone = inventories.cache.read(context, give_way)
     with context.database.read() as db:
         faults = load_faults(db)
     now, latest, fleet = context.now(), latest_pulses(context).everything(), Fleet()
     owners_on = functools.lru_cache(maxsize=256)(functools.partial(_owners, scope))
     for node in everyone:
+        give_way()
         if wanted and not all(node.labels.get(name, "") in values for name, values in wanted.items()):
             continue
         stored, layout = latest.get(node.id), node.layout

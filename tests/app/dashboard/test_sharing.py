@@ -11,6 +11,8 @@ from tests.serving import eventually
 from wavewatch.app.core.rendering import environment
 from wavewatch.app.dashboard import job_ranks, shared
 from wavewatch.app.dashboard.fleet import index
+from wavewatch.app.jobs import sizes
+from wavewatch.app.judging import child_process
 from wavewatch.app.nodes import outlines
 from wavewatch.app.nodes.inventory_cache import InventoryCache, fleet_totals
 from wavewatch.app.server import warming
@@ -107,6 +109,18 @@ def test_a_large_jobs_ranks_are_read_once_and_behind_its_pages(site, monkeypatch
     site.now += 1
     assert site.call("DELETE", "incidents/1/evidence").is_success
     assert "grouped by kernel" not in read(site, "/incidents/1")
+
+
+def test_a_very_large_jobs_ranks_are_read_in_the_child_process(site, monkeypatch):
+    stalled_node(site, 4, user="ann")
+    monkeypatch.setattr(job_ranks, "LARGE_JOB", 2)
+    monkeypatch.setattr(sizes, "MOST_RANKS_OF_SMALL", 2)
+    monkeypatch.setattr(child_process, "IDLE_S", 5)
+    site.context.takes_pulses, here = True, counted(monkeypatch, job_ranks, "_card")
+
+    for path in ("/jobs/1", "/incidents/1"):
+        assert "4 ranks, grouped by kernel and place" in whole(site, path)
+    assert here == []
 
 
 def test_only_a_large_fleets_server_warms_up(site, monkeypatch):
