@@ -1,7 +1,7 @@
 """python3 -m benchmarks.real_gpu [PART[:CASE,...]...]: prints a line of JSON for each result.
 
 Needs an idle GPU of the Hopper kind or newer, nvcc, cuda-gdb, PyTorch, psutil and nvitop-exporter.
-All parts take about 35 minutes. The exit status is 1 if a target is missed.
+All parts take about 45 minutes. The exit status is 1 if a target is missed.
 """
 
 import json
