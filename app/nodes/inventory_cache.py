@@ -5,6 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from sqlalchemy import bindparam, func, select
 
+from wavewatch.app.core.chunks import in_chunks
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import Row
 from wavewatch.app.nodes.tables import nodes
@@ -41,10 +42,9 @@ class InventoryCache(Generic[_Digest]):
         with context.database.read() as db:
             numbers = {row[0]: row[1] for row in db.execute(_NUMBERS).all()}
         known = {key: each for key, each in self._known.items() if numbers.get(key) == each[0]}
-        wanted = sorted(numbers.keys() - known.keys())
-        for start in range(0, len(wanted), _NODES_AT_ONCE):
+        for some in in_chunks(sorted(numbers.keys() - known.keys()), _NODES_AT_ONCE):
             with context.database.read() as db:
-                rows = db.execute(_ROWS, {"ids": wanted[start : start + _NODES_AT_ONCE]}).all()
+                rows = db.execute(_ROWS, {"ids": some}).all()
             for row in rows:
                 known[row.id] = row.inventory_number, self._digest(row)
                 rest()
