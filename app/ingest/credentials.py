@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, func, or_, select
 
 from wavewatch.app.access.service import identify
 from wavewatch.app.access.tables import tokens
+from wavewatch.app.core.chunks import in_chunks
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import Forbidden, Overloaded
 
@@ -40,10 +41,9 @@ class Credentials:
         return caller.node_id
 
     def revoked(self, digests: Collection[str]) -> set[str]:
-        listed, gone = list(digests), set()
+        gone = set()
         with self._context.database.read() as db:
-            for start in range(0, len(listed), _DIGESTS_AT_ONCE):
-                some = listed[start : start + _DIGESTS_AT_ONCE]
+            for some in in_chunks(digests, _DIGESTS_AT_ONCE):
                 values = {"digests": some, "now": self._context.now()}
                 if db.scalar(_COUNT, values) != len(some):
                     gone |= set(some) - set(db.scalars(_WHICH, values))

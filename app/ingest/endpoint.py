@@ -1,6 +1,7 @@
 """The routes for pulses and probes, as plain ASGI. Each is acknowledged after its commit."""
 
 import asyncio
+import functools
 import logging
 
 import msgspec
@@ -9,14 +10,14 @@ from starlette.types import Receive, Scope, Send
 
 from wavewatch.app.access.service import digest
 from wavewatch.app.core.context import Context
-from wavewatch.app.core.errors import NotSignedIn, Overloaded, Problem
+from wavewatch.app.core.errors import NotSignedIn, Problem
 from wavewatch.app.core.failures import as_problem, problem_response
 from wavewatch.app.ingest.bodies import LARGEST_CAPTURE, LARGEST_MESSAGE, read_body
 from wavewatch.app.ingest.credentials import Credentials
 from wavewatch.app.ingest.probes import ProbeIntake
 from wavewatch.app.ingest.pulses import Intake, Push
 from wavewatch.app.ingest.rate import PulseRate, is_backlog
-from wavewatch.app.ingest.writer import Writer
+from wavewatch.app.ingest.writer import TOO_MANY_WAIT, Writer
 from wavewatch.model.messages import Reply
 
 log = logging.getLogger(__name__)
@@ -26,11 +27,20 @@ PULSE_PATH, PROBE_PATH = "/api/v1/agent/pulse", "/api/v1/agent/probe"
 
 def endpoints(context: Context) -> dict[str, "Endpoint"]:
     credentials = Credentials(context)
-    pulses, probes = Writer(Intake(context), credentials), Writer(ProbeIntake(context), credentials)
+    pulses = Writer(Intake(context), credentials, functools.partial(_note_refusal, context))
+    probes = Writer(ProbeIntake(context), credentials)
     return {
         PULSE_PATH: Endpoint(context, credentials, pulses, LARGEST_MESSAGE),
         PROBE_PATH: Endpoint(context, credentials, probes, LARGEST_CAPTURE),  # NCCL counts the whole job
     }
+
+
+def _note_refusal(context: Context, push: Push) -> None:
+    """A node whose new pulse is refused is not silent."""
+    if not is_backlog(push.body):
+        if push.received_at - context.refused_at > _WARN_AFTER_S:
+            log.warning("The server is overloaded, and agents must wait: %s.", TOO_MANY_WAIT)
+        context.refused_at = push.received_at
 
 
 class Endpoint:
@@ -54,24 +64,21 @@ class Endpoint:
         return await send({"type": "http.response.body", "body": answer})
 
     def take_known(self, token: str, body: bytes) -> "asyncio.Future[Reply | Problem] | None":
-        """None: the request has to be made in the usual way, which looks the token up or refuses it."""
+        """None: the request has to be made in the usual way, which looks the token up."""
         node_id = self._credentials.nodes.get(key := digest(token))
-        try:
-            return None if node_id is None else self._add(node_id, key, body)
-        except Problem:
+        if node_id is None:
             return None
+        try:
+            return self._add(node_id, key, body)
+        except Problem as problem:
+            refused: asyncio.Future[Reply | Problem] = asyncio.get_running_loop().create_future()
+            refused.set_result(problem)
+            return refused
 
     def _add(self, node_id: int, key: str, body: bytes) -> "asyncio.Future[Reply | Problem]":
         now = self._context.now()
         self._rate.count(node_id, body, now)
-        try:
-            return self._writer.add(Push(node_id, body, now, key))
-        except Overloaded as error:
-            if not is_backlog(body):
-                if now - self._context.refused_at > _WARN_AFTER_S:
-                    log.warning("The server is overloaded, and agents must wait: %s.", error)
-                self._context.refused_at = now
-            raise
+        return self._writer.add(Push(node_id, body, now, key))
 
 
 def _token_of(scope: Scope) -> str:

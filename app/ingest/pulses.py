@@ -18,7 +18,7 @@ from wavewatch.app.incidents.action_tables import actions
 from wavewatch.app.ingest import continuity, machines
 from wavewatch.app.ingest.pulse_reader import Accepted, PulseReader
 from wavewatch.app.jobs.last_readings import gap_before, keep_last_readings
-from wavewatch.app.jobs.membership import update_membership
+from wavewatch.app.jobs.membership import lacking_ranks, update_membership
 from wavewatch.app.jobs.sizes import large_jobs
 from wavewatch.app.judging.triggers import JUDGE_JOB, JUDGE_NODE, jobs_to_judge
 from wavewatch.app.nodes.batches import pack_batch
@@ -97,7 +97,13 @@ class Intake:
     def _update_nodes(self, db: Connection, changed: Sequence[Accepted]) -> set[int]:
         """Gives those whose inventory is of another boot than their pulse."""
         pulses = {each.node_id: each.pulse for each in changed}
-        if ended := update_membership(db, pulses):
+        differing = {each.node_id for each in changed if _changes_ranks(self._cache.get(each.node_id), each)}
+        # A server that is behind finds every node silent. To decode them all would keep it behind.
+        if returned := {key: pulse for key, pulse in pulses.items() if key not in differing}:
+            differing |= lacking_ranks(db, returned)
+        if differing and (
+            ended := update_membership(db, {k: p for k, p in pulses.items() if k in differing})
+        ):
             last = {key: pulse for key in pulses if (pulse := self._cache.get(key))}
             gaps = {key: gap_before(last[key], pulses[key], self._context.listened_s()) for key in last}
             keep_last_readings(db, ended, last, gaps)
@@ -116,7 +122,7 @@ class Intake:
                 pulse = self._continued(node_id, before, pulse)
             if latest := machines.newest(known, pulse, each.age_s):
                 newest[node_id] = each if latest is each.pulse else each._replace(pulse=latest)
-        return newest, [each for each in newest.values() if _changes_ranks(cache.get(each.node_id), each)]
+        return newest, [each for each in newest.values() if _may_change_ranks(cache.get(each.node_id), each)]
 
     def _continued(self, node_id: int, before: StoredPulse, new: StoredPulse) -> StoredPulse:
         message = unpack_pulse(new.body)
@@ -155,10 +161,14 @@ def _is_shared(accepted: Accepted | None) -> bool:
     return accepted is not None and accepted.pulse.shares_name()
 
 
+def _may_change_ranks(known: StoredPulse | None, accepted: Accepted) -> bool:
+    """The ranks of a silent node may have been ended without it."""
+    return known is None or known.is_stale(accepted.pulse.at) or _changes_ranks(known, accepted)
+
+
 def _changes_ranks(known: StoredPulse | None, accepted: Accepted) -> bool:
     new = accepted.pulse
-    # The ranks of a silent node may have been ended without it.
-    if known is None or known.processes != new.processes or known.is_stale(new.at):
+    if known is None or known.processes != new.processes:
         return True
     if known.other or new.other:
         return [p.processes for p in known.by_boot().values()] != [

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
@@ -20,6 +20,7 @@ from wavewatch.model.messages import Reply
 log = logging.getLogger(__name__)
 _FULL_BATCH = 100
 MOST_WAITING = 4096
+TOO_MANY_WAIT = "more pulses wait than the database takes"
 BACKLOG_WAITS_FROM = 512  # after an outage, old pulses must not crowd out the present
 
 
@@ -32,8 +33,10 @@ class Intake(Protocol):
 class Writer:
     """Bodies are decoded a batch at a time too, since that keeps the processor's caches warm."""
 
-    def __init__(self, intake: Intake, credentials: Credentials) -> None:
-        self._intake, self._credentials = intake, credentials
+    def __init__(
+        self, intake: Intake, credentials: Credentials, when_full: Callable[[Push], None] = lambda _: None
+    ) -> None:
+        self._intake, self._credentials, self._when_full = intake, credentials, when_full
         self._waiting: list[tuple[Push, asyncio.Future[Reply | Problem]]] = []
         self._task: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "pulses")  # its own, so that no other work holds a commit up
@@ -42,7 +45,8 @@ class Writer:
     def add(self, push: Push) -> "asyncio.Future[Reply | Problem]":
         """The future is done when the pulse is on disk, or has failed."""
         if len(self._waiting) >= MOST_WAITING:
-            raise Overloaded("more pulses wait than the database takes")
+            self._when_full(push)
+            raise Overloaded(TOO_MANY_WAIT)
         if len(self._waiting) >= BACKLOG_WAITS_FROM and is_backlog(push.body):
             raise Overloaded("many pulses wait, and new ones come before old ones")
         outcome: asyncio.Future[Reply | Problem] = asyncio.get_running_loop().create_future()

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 
 import msgspec
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from wavewatch.app.core.database import execute_rows
 from wavewatch.app.core.rows import insert_id
@@ -19,6 +19,11 @@ _LIVE_RANKS = (
     select(ranks.c.id, ranks.c.job_id, ranks.c.node_id, ranks.c.process_key, jobs.c.family)
     .join_from(ranks, jobs)
     .where(ranks.c.node_id.in_(bindparam("nodes", type_=Id, expanding=True)), ranks.c.ended_at.is_(None))
+)
+_LIVE_COUNTS = (
+    select(ranks.c.node_id, func.count())
+    .where(ranks.c.node_id.in_(bindparam("nodes", type_=Id, expanding=True)), ranks.c.ended_at.is_(None))
+    .group_by(ranks.c.node_id)
 )
 _FAMILY = (
     select(jobs).where(jobs.c.family == bindparam("family")).order_by(jobs.c.ended_at.is_not(None), jobs.c.id)
@@ -68,6 +73,12 @@ def update_membership(db: Connection, pulses: Mapping[int, StoredPulse]) -> list
             started.append((job_ids[owner], node_id, key, process.rank, msgspec.json.encode(process), at))
     execute_rows(db, _START_RANKS, ranks, _NEW_RANK, started)
     return gone
+
+
+def lacking_ranks(db: Connection, pulses: Mapping[int, StoredPulse]) -> set[int]:
+    """The nodes that have not as many running ranks as processes. It decodes no pulse."""
+    counts = {row[0]: row[1] for row in db.execute(_LIVE_COUNTS, {"nodes": list(pulses)}).all()}
+    return {node_id for node_id, pulse in pulses.items() if counts.get(node_id, 0) != pulse.process_count}
 
 
 def end_ranks(db: Connection, rows: Sequence[Row], at: Mapping[int, float]) -> None:

@@ -59,6 +59,7 @@ class StoredPulse(msgspec.Struct, frozen=True, array_like=True, gc=False):
     shares: tuple[JobShare, ...] = ()
     health: bytes = b""  # see health_digest
     outline: int = 0  # a digest of all that outlines.py reads of it
+    process_count: int | None = None
 
     def message(self) -> PulseMessage:
         return _unpack_recent(self.body)

@@ -78,6 +78,7 @@ def steady_summary(node_id: int, message: PulseMessage) -> SteadySummary:
         shares=shares,
         health=health_digest(pulse),
         outline=_outline_digest(pulse),
+        process_count=len(pulse.processes),
     )
     units = one_copy(tuple([unit_name(each.pci_address, each.partition) for each in readings]))
     return SteadySummary(stored, len(pulse.gpus), units, tuple(cards.values()), owned)

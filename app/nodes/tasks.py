@@ -4,6 +4,7 @@ import math
 
 from sqlalchemy import bindparam, delete, func, or_, select, update
 
+from wavewatch.app.core.chunks import in_chunks
 from wavewatch.app.core.context import Context
 from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.app.nodes.tables import nodes, pulse_batches
@@ -42,9 +43,8 @@ def _save_older_than(context: Context, cutoff: float) -> None:
         for node_id, stored in latest_pulses(context).everything().items()
         if stored.at < cutoff
     }
-    node_ids = sorted(quiet)
-    for start in range(0, len(node_ids), _NODES_AT_ONCE):
-        some = nodes.c.id.in_(node_ids[start : start + _NODES_AT_ONCE])
+    for node_ids in in_chunks(sorted(quiet), _NODES_AT_ONCE):
+        some = nodes.c.id.in_(node_ids)
         with context.database.read() as db:
             saved = db.execute(
                 select(nodes.c.id, nodes.c.last_pulse_at).where(some).order_by(nodes.c.id)

@@ -9,10 +9,13 @@ import pytest
 
 from tests.past import PastNode, arrival, card
 from tests.serving import START, Server, eventually
-from wavewatch.app.ingest import writer
+from wavewatch.app.ingest import pulses, writer
 from wavewatch.app.ingest.pulses import Intake
+from wavewatch.app.jobs.membership import end_ranks
+from wavewatch.app.jobs.tables import ranks
 from wavewatch.app.server import admission
 from wavewatch.app.work import watch
+from wavewatch.model.processes import Process
 
 pytestmark = pytest.mark.synthetic
 REFUSED, TAKEN = (503, "5"), (200, None)
@@ -111,8 +114,31 @@ def test_slow_uploads_keep_no_form_out(server, begin):
     assert server.call("POST", "tokens", json={"name": "another", "role": "viewer"}).status_code == 201
 
 
-@pytest.mark.parametrize("overloaded", [True, False])
-def test_nodes_whose_pulses_are_refused_are_not_silent(server, begin, monkeypatch, caplog, overloaded):
+@pytest.mark.parametrize("ended", [False, True])
+def test_a_late_pulse_is_decoded_only_if_its_ranks_were_ended_meanwhile(server, monkeypatch, ended):
+    """Or a server that is once behind would stay behind."""
+    node, decoded, update = PastNode(server), [], pulses.update_membership
+    processes = [Process(pid=pid, start_ticks=1, job="name:train") for pid in (7, 8)]
+    intake = Intake(server.context)
+    intake.store([arrival(node.id, server.now, card(), processes=processes)])
+    if ended:
+        with server.context.database.write() as db:
+            end_ranks(db, db.execute(ranks.select().limit(1)).all(), {node.id: server.now})
+    monkeypatch.setattr(pulses, "update_membership", lambda *given: decoded.append(1) or update(*given))
+    monkeypatch.setattr(pulses, "_RECHECK_EVERY_S", 10**12)
+
+    server.now += 60
+    intake.store([arrival(node.id, server.now, card(), processes=processes)])
+
+    assert len(decoded) == ended
+    with server.context.database.read() as db:
+        assert [row.ended_at for row in db.execute(ranks.select())] == [None, None]
+
+
+@pytest.mark.parametrize(("refused", "overloaded"), [("pulse", True), ("probe", False), (None, False)])
+def test_nodes_whose_pulses_are_refused_are_not_silent(
+    server, begin, monkeypatch, caplog, refused, overloaded
+):
     """Or an overload would open an incident for every node, and that work would prolong it."""
     node = PastNode(server)
     assert answer(begin(node.token, body(START))) == TAKEN
@@ -120,8 +146,10 @@ def test_nodes_whose_pulses_are_refused_are_not_silent(server, begin, monkeypatc
 
     for _ in range(20):
         server.now += 5
-        if overloaded:
-            assert answer(begin(node.token, arrival(1, server.now, card()).body)) == REFUSED
+        if refused:
+            assert (
+                answer(begin(node.token, arrival(1, server.now, card()).body, f"agent/{refused}")) == REFUSED
+            )
         watch.mark(server.context)
     server.context.listening_since = watch.listening_since(server.context)
     server.work()

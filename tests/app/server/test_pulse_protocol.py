@@ -72,10 +72,11 @@ def test_both_ways_give_one_answer(line, through_asgi, body, status):
     assert len(through_asgi) == 1
 
 
-def test_a_revoked_credential_and_a_flood_are_refused(line, monkeypatch):
+def test_a_revoked_credential_and_a_flood_are_refused(line, through_asgi, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(rate, "MOST_PULSES_A_MINUTE", 1)
         assert line.ask(line.request(1))[0] == 429
+    assert not through_asgi  # where it would count a second time
     with line.server.context.database.write() as db:
         db.execute(tokens.delete().where(tokens.c.kind == "node"))
 
