@@ -43,14 +43,15 @@ class SharedViews:
         self._slots: dict[Hashable, _Slot] = {}  # the latest used comes last
         self._lock, self._in_background = threading.Lock(), threading.Lock()
 
-    def get(self, key: Hashable, make: Callable[[], _Value], keep: Callable[[_Value], bool]) -> _Value:
-        """Waits for it."""
+    def get(self, key: Hashable, make: Callable[[], _Value], longest_s: Callable[[_Value], float]) -> _Value:
+        """Waits for it. `longest_s` can cut its life short."""
         slot = self._slot(key)
         with slot.making:
             made: Made[_Value] | None = slot.made
             if made is None or not made.is_fresh(self._now()):
                 made = self._make(make, None)
-                slot.made = made if keep(made.value) else None
+                life_s = min(made.life_s, longest_s(made.value))
+                slot.made = made._replace(life_s=life_s) if life_s else None
             return made.value
 
     def get_later(

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, func, select, tuple_
 from wavewatch.app.captures.probes import PackedProbe, pack_probe, store_probes
 from wavewatch.app.captures.tables import evidence, probe_requests
 from wavewatch.app.core.context import Context
+from wavewatch.app.core.precedence import give_way
 from wavewatch.app.ingest.bodies import decode
 from wavewatch.app.ingest.limits import check_probe
 from wavewatch.app.ingest.pulses import Push
@@ -23,6 +24,8 @@ _ONE_ROUND_S = 12
 class ProbeIntake:
     """All nodes of a job that hangs send theirs in the same second."""
 
+    goes_first = False
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -31,6 +34,7 @@ class ProbeIntake:
 
     def accept(self, push: Push) -> PackedProbe:
         """Raises Invalid."""
+        give_way()
         check_probe(push.body, message := decode(push.body, ProbeMessage))
         return pack_probe(push.node_id, message)
 

@@ -24,7 +24,7 @@ from wavewatch.app.judging.triggers import JUDGE_JOB, JUDGE_NODE, jobs_to_judge
 from wavewatch.app.nodes.batches import pack_batch
 from wavewatch.app.nodes.history.samples import store_samples
 from wavewatch.app.nodes.pulse_cache import PulseCache
-from wavewatch.app.nodes.stored_pulse import StoredPulse, unpack_pulse
+from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.app.nodes.summaries import summarise
 from wavewatch.app.nodes.tables import nodes, pulse_batches
 from wavewatch.app.work.queue import ensure, schedule
@@ -50,6 +50,8 @@ class Push(NamedTuple):
 
 
 class Intake:
+    goes_first = True
+
     def __init__(self, context: Context) -> None:
         self._context, self._cache = context, context.instance(PulseCache)
         self._reader = PulseReader(context.now)
@@ -125,7 +127,7 @@ class Intake:
         return newest, [each for each in newest.values() if _may_change_ranks(cache.get(each.node_id), each)]
 
     def _continued(self, node_id: int, before: StoredPulse, new: StoredPulse) -> StoredPulse:
-        message = unpack_pulse(new.body)
+        message = new.message()
         pulse = continuity.continued(before.message().pulse, message.pulse, new.at - before.at)
         if pulse == message.pulse:
             return new

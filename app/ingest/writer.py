@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, Protocol
 
 from sqlalchemy.exc import OperationalError, TimeoutError
@@ -21,10 +22,12 @@ log = logging.getLogger(__name__)
 _FULL_BATCH = 100
 MOST_WAITING = 4096
 TOO_MANY_WAIT = "more pulses wait than the database takes"
-BACKLOG_WAITS_FROM = 512  # after an outage, old pulses must not crowd out the present
+BACKLOG_WAITS_FROM = 1024  # after an outage, old pulses must not crowd out the present
 
 
 class Intake(Protocol):
+    goes_first: bool  # other threads' long work waits for it
+
     def accept(self, push: Push) -> Any: ...
 
     def commit(self, accepted: Sequence[Any], /) -> list[Reply]: ...
@@ -60,18 +63,23 @@ class Writer:
         while self._waiting:
             began, batch, self._waiting = time.monotonic(), self._waiting, []
             gathered_s, self._began = began - self._began, began
-            outcomes = await loop.run_in_executor(self._thread, self._store, [push for push, _ in batch])
+            outcomes = await loop.run_in_executor(
+                self._thread, self._store_batch, [push for push, _ in batch]
+            )
             for (_, future), outcome in zip(batch, outcomes, strict=True):
                 if not future.done():
                     future.set_result(outcome)
             if len(batch) > 1 or self._waiting:  # a lone node need not wait for others
                 await asyncio.sleep(_between_commits_s(len(batch), gathered_s) - (time.monotonic() - began))
 
+    def _store_batch(self, pushes: Sequence[Push]) -> list[Reply | Problem]:
+        with pulses_first() if self._intake.goes_first else nullcontext():
+            return self._store(pushes)
+
     def _store(self, pushes: Sequence[Push]) -> list[Reply | Problem]:
         try:
             revoked = self._credentials.revoked({push.digest for push in pushes})
-            with pulses_first():
-                accepted = [self._accept(push, push.digest in revoked) for push in pushes]
+            accepted = [self._accept(push, push.digest in revoked) for push in pushes]
             valid = [each for each in accepted if not isinstance(each, Problem)]
             replies = iter(self._intake.commit(valid) if valid else ())
         except (OperationalError, TimeoutError) as error:
@@ -95,4 +103,4 @@ class Writer:
 def _between_commits_s(pulses: int, gathered_s: float) -> float:
     """A commit costs as much as twenty pulses. A small fleet affords that, and a large one fills it soon."""
     until_full_s = gathered_s * _FULL_BATCH / pulses
-    return min(0.05 * pulses, max(until_full_s, 0.2), 1)
+    return min(0.05 * pulses, max(until_full_s, 0.1), 1)

@@ -69,12 +69,14 @@ def judge_troubled(context: Context, _key: str) -> float:
         _expire_events(context)
     retired = retirement.bring_back(context) if any_retired else set()
     odd = {key: p for key, p in latest.items() if p.needs_check or p.other or p.is_stale(now)}
-    silent = {key for key, pulse in odd.items() if pulse.is_stale(now)}
-    shared = {key for key, pulse in odd.items() if pulse.shares_name()} - silent
+    overdue, listened_s = {key for key, pulse in odd.items() if pulse.is_stale(now)}, context.listened_s()
+    # After a start or an overload all are overdue, and to judge them would hold their pulses up.
+    silent = {key for key in overdue if listened_s > odd[key].stale_after_s()}
+    shared = {key for key, pulse in odd.items() if pulse.shares_name()} - overdue
     with context.database.read() as db:
         stored = _stored_trouble(db) if any_incident or any_event else {}
         shared.update(db.scalars(select(nodes.c.id).where(_REFUSED), after) if any_refusal else ())
-    triggered = {key for key, pulse in odd.items() if pulse.needs_check} - silent
+    triggered = {key for key, pulse in odd.items() if pulse.needs_check} - overdue
     troubled = {*triggered, *(silent - retired), *stored, *shared}
     inputs = {
         key: (stored.get(key), key in silent, key in shared, _signs(latest.get(key))) for key in troubled

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from wavewatch.app.core.chunks import in_chunks
 from wavewatch.app.core.context import Context
+from wavewatch.app.core.precedence import give_way
 from wavewatch.app.core.schema import Row, upsert
 from wavewatch.app.incidents.records import IncidentRecord, find_incidents
 from wavewatch.app.incidents.tables import incidents
@@ -44,6 +45,7 @@ def sweep(context: Context, _key: str) -> float:
     week, ended, new, changes = monday_of(now), [], [], []
     low, turned = list[str](), list[str]()
     for job in running:
+        give_way()
         row = rows.pop(job.key, None)
         if row is None or row.week < week:
             ended += [closed(row, run_ends=False)] if row else []
@@ -89,6 +91,7 @@ def _shares(context: Context, db: Connection, running: Sequence[Row]) -> dict[in
     on_node = set(map(tuple, db.execute(query.where(ranks.c.job_id.in_(namesakes))))) if namesakes else set()
     shares = defaultdict[int, list[NodeShare]](list)
     for node_id, latest in latest_pulses(context).everything().items():
+        give_way()
         for pulse in latest.by_boot().values() if latest.other else (latest,):
             for share in pulse.shares:
                 ids = by_family.get(family_of(pulse.origin, share.job), [])

@@ -1,6 +1,6 @@
 """Does the work that would otherwise fall to the first request for each page.
 
-It takes two seconds and 30 MB, which a small server may never need. It runs in a thread, so no pulse waits.
+It takes seconds and 30 MB, which a small server may never need. It runs in a thread, so no pulse waits.
 """
 
 import logging
@@ -8,7 +8,9 @@ import logging
 from fastapi import FastAPI
 from sqlalchemy.exc import SQLAlchemyError
 
+from wavewatch.app.core.precedence import rest
 from wavewatch.app.core.rendering import environment
+from wavewatch.app.dashboard.fleet.index import FleetIndex
 from wavewatch.app.nodes.inventory_cache import fleet_totals
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,8 @@ def warm_up(api: FastAPI) -> None:
         jinja.get_template(name)
     for route in api.routes:  # FastAPI prepares a route when it first tries to match it
         route.matches({"type": "http", "method": "GET", "path": "/none", "headers": []})
+    api.state.context.instance(FleetIndex).catch_up_soon(api.state.context)
     for name in names:
+        rest()
         jinja.get_template(name)
     api.openapi()

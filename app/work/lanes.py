@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.features import modules_named
+from wavewatch.app.core.precedence import give_way
 from wavewatch.app.work import watch
 from wavewatch.app.work.fence import LeaseLost, fenced, guard
 from wavewatch.app.work.periodic import PeriodicTask
@@ -65,6 +66,7 @@ class Lanes:
 
     def _perform(self, lease: Lease) -> None:
         try:
+            give_way()
             self._run_and_release(lease)
         except Exception as error:  # its lease runs out, and then it runs again
             log.error("Cannot finish the task %s: %s", lease.task, getattr(error, "orig", error))

@@ -5,7 +5,6 @@ States and gauges come from each node's newest pulse at once. Jobs and users nee
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import msgspec
 from sqlalchemy.exc import SQLAlchemyError
 
 from wavewatch.app.core.context import Context
+from wavewatch.app.core.precedence import rest
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.fleet.digests import NodeFacts, PulseDigest, digest_node, digest_pulse
 from wavewatch.app.nodes.inventory_cache import InventoryCache, Totals, fleet_totals
@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 SMALL_FLEET = 128  # nodes
 _AFTER_THE_ANSWER_S = 0.2
 _INVENTORIES_EVERY_S = 10  # at most, in a large fleet
-_WORK_S, _REST_S = 0.002, 0.003
 
 
 class NodeRow(msgspec.Struct, gc=False):
@@ -50,7 +49,7 @@ class FleetIndex:
         self._inventories, self._outlines = InventoryCache(digest_node), context.instance(Outlines)
         self._nodes: list[NodeFacts] = []
         self._totals: Totals | None = None
-        self._read_at, self._rested_at = -float("inf"), 0.0
+        self._read_at = -float("inf")
         self._reading = threading.Lock()
 
     def inventories(self, context: Context) -> tuple[list[NodeFacts], int]:
@@ -62,7 +61,7 @@ class FleetIndex:
         elif totals != self._totals and (
             totals.nodes != len(self._nodes) or abs(context.now() - self._read_at) >= _INVENTORIES_EVERY_S
         ):
-            self._catch_up_soon(context)
+            self.catch_up_soon(context)
         known = self._nodes
         return known, max(totals.nodes - len(known), 0)
 
@@ -87,10 +86,10 @@ class FleetIndex:
                     oldest_at = stored.at
             rows.append(NodeRow(node, stored, digest, range(count), states))
         if decoded > SMALL_FLEET:
-            self._catch_up_soon(context)
+            self.catch_up_soon(context)
         return Snapshot(rows, unread + max(decoded - SMALL_FLEET, 0), oldest_at if rows else None)
 
-    def _catch_up_soon(self, context: Context) -> None:
+    def catch_up_soon(self, context: Context) -> None:
         if self._reading.acquire(blocking=False):
             reader = threading.Timer(_AFTER_THE_ANSWER_S, self._catch_up, (context,))
             reader.daemon = True
@@ -98,25 +97,19 @@ class FleetIndex:
 
     def _catch_up(self, context: Context) -> None:
         try:
-            self._read_inventories(context, self._rest)
+            self._read_inventories(context, rest)
             for node_id, stored in latest_pulses(context).everything().items():
                 self._outlines.of(node_id, stored)
-                self._rest()
+                rest()
         except SQLAlchemyError as error:
             log.error("The fleet could not be read: %s", getattr(error, "orig", error))
         finally:
             self._reading.release()
 
-    def _rest(self) -> None:
-        """Requests and arriving pulses go first."""
-        if not 0 <= time.thread_time() - self._rested_at < _WORK_S:  # the last may have been another thread
-            time.sleep(_REST_S)
-            self._rested_at = time.thread_time()
-
-    def _read_inventories(self, context: Context, rest: Callable[[], None] = lambda: None) -> None:
+    def _read_inventories(self, context: Context, pause: Callable[[], None] = lambda: None) -> None:
         if (totals := fleet_totals(context)) == self._totals:
             return
-        found = self._inventories.read(context, rest)
+        found = self._inventories.read(context, pause)
         by_profile = differences(node.profile for node in found)
         for node in found:
             node.differences = by_profile[node.profile]

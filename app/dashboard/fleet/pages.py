@@ -1,5 +1,6 @@
 """The fleet, its coverage, the search, and how to add a node."""
 
+import math
 import shlex
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -29,6 +30,13 @@ NAV = (
 )
 
 
+def _shared_for_s(fleet: FleetMap) -> float:
+    """After a start, every open page asks for a map each second, until it is whole."""
+    if fleet.node_count <= index.SMALL_FLEET:
+        return 0
+    return 1 if fleet.unread_nodes else math.inf
+
+
 @router.get("/")
 def fleet_page(
     request: Request, context: Current, caller: Member, query: Annotated[MapQuery, Query()]
@@ -45,7 +53,7 @@ def fleet_page(
     fleet, heat_map = context.instance(SharedViews).get(
         ("map", caller.scope, request.url.query),
         draw,
-        keep=lambda drawn: drawn[0].node_count > index.SMALL_FLEET and not drawn[0].unread_nodes,
+        longest_s=lambda drawn: _shared_for_s(drawn[0]),
     )
     if not fleet.node_count and not fleet.unread_nodes and not caller.scope.limited:
         return render(request, caller, "fleet/add_node.html", empty=True, **_joining(context, None))

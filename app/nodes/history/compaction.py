@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.database import Lock, insert_new, lock
+from wavewatch.app.core.precedence import give_way
 from wavewatch.app.core.schema import Row, upsert
 from wavewatch.app.nodes.history.chunk_formats import open_chunk, pack_chunk
 from wavewatch.app.nodes.history.formats import Points, points_by_unit
@@ -101,6 +102,7 @@ def _merged(hour: int, rows: Sequence[Row], earlier: Sequence[Row]) -> dict[_Uni
     old_chunks, merged = {(old.node_id, old.unit): old.points for old in earlier}, {}
     for node_id, of_node in of_nodes.items():
         for unit, points in points_by_unit(hour, sorted(of_node.values())).items():
+            give_way()
             if old := old_chunks.get((node_id, unit)):
                 points = _joined(points, open_chunk(old).points())
             merged[node_id, unit] = len(points.gauges), pack_chunk(points)
