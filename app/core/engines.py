@@ -18,7 +18,7 @@ _SQLITE_SETTINGS = (
     "secure_delete=FAST",  # some builds write zeros over every page that expires
     f"journal_size_limit={64 * 2**20}",
 )
-_KEPT_OPEN = 5
+_KEPT_OPEN = 12  # a busy server would otherwise start a PostgreSQL process several times a second
 _PING_AFTER_S = 10  # a firewall can drop an idle connection silently
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-from sqlalchemy import bindparam, func, or_, select
+from sqlalchemy import ARRAY, Text, any_, bindparam, func, or_, select
 
 from wavewatch.app.access.service import identify
 from wavewatch.app.access.tables import tokens
@@ -12,11 +12,16 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import Forbidden, Overloaded
 
 _MOST_LOOK_UPS = 1024
-_VALID = (
-    tokens.c.digest.in_(bindparam("digests", expanding=True)),
-    or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now")),
+_UNEXPIRED = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now"))
+_AMONG = {
+    "sqlite": tokens.c.digest.in_(bindparam("digests", type_=Text, expanding=True)),
+    # One statement for batches of every size, so that it is parsed and planned once.
+    "postgresql": tokens.c.digest == any_(bindparam("digests", type_=ARRAY(Text))),
+}
+_COUNT, _WHICH = (
+    {dialect: select(column).where(among, _UNEXPIRED) for dialect, among in _AMONG.items()}
+    for column in (func.count(), tokens.c.digest)
 )
-_COUNT, _WHICH = select(func.count()).where(*_VALID), select(tokens.c.digest).where(*_VALID)
 _DIGESTS_AT_ONCE = 1000
 
 
@@ -45,8 +50,8 @@ class Credentials:
         with self._context.database.read() as db:
             for some in in_chunks(digests, _DIGESTS_AT_ONCE):
                 values = {"digests": some, "now": self._context.now()}
-                if db.scalar(_COUNT, values) != len(some):
-                    gone |= set(some) - set(db.scalars(_WHICH, values))
+                if db.scalar(_COUNT[db.dialect.name], values) != len(some):
+                    gone |= set(some) - set(db.scalars(_WHICH[db.dialect.name], values))
         for digest in gone:
             self.nodes.pop(digest, None)
         return gone

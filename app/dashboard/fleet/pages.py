@@ -32,7 +32,7 @@ NAV = (
 
 def _shared_for_s(fleet: FleetMap) -> float:
     """After a start, every open page asks for a map each second, until it is whole."""
-    if fleet.node_count <= index.SMALL_FLEET:
+    if fleet.node_count + fleet.unread_nodes <= index.SMALL_FLEET:
         return 0
     return 1 if fleet.unread_nodes else math.inf
 

@@ -3,7 +3,7 @@ import threading
 from wavewatch.app.core import precedence
 
 
-def test_long_work_waits_only_while_pulses_are_decoded(monkeypatch):
+def test_long_work_waits_only_while_pulses_are_stored(monkeypatch):
     monkeypatch.setattr(precedence, "_LONGEST_WAIT_S", 60)
     precedence.give_way()
     work = threading.Thread(target=precedence.give_way)

@@ -10,7 +10,7 @@ from tests.scripted import ScriptedNode, job, run
 from tests.serving import eventually
 from wavewatch.app.core.rendering import environment
 from wavewatch.app.dashboard import job_ranks, shared
-from wavewatch.app.dashboard.fleet import index
+from wavewatch.app.dashboard.fleet import index, pages
 from wavewatch.app.jobs import sizes
 from wavewatch.app.judging import child_process
 from wavewatch.app.nodes import outlines
@@ -84,6 +84,19 @@ def test_viewers_share_a_large_map_for_a_while_but_never_across_owners(site, mon
     assert "2 working" in read(site, "/?group=job", "viewer")
     run(site, nodes, 10)
     assert "1 working" in read(site, "/?group=job", "viewer")
+
+
+def test_viewers_share_a_map_that_is_not_whole_for_a_second(site, monkeypatch):
+    run(site, [ScriptedNode(site, name, job(1)) for name in "ab"], 10)
+    monkeypatch.setattr(index, "SMALL_FLEET", 0)
+    monkeypatch.setattr(index.FleetIndex, "catch_up_soon", lambda *_: None)
+    drawn = counted(monkeypatch, pages, "fleet_map")
+    for _ in range(3):
+        assert 'data-refresh-s="1"' in read(site, "/")
+    assert len(drawn) == 1
+    site.now += 1
+    read(site, "/")
+    assert len(drawn) == 2
 
 
 def test_a_large_jobs_ranks_are_read_once_and_behind_its_pages(site, monkeypatch):
