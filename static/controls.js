@@ -1,4 +1,4 @@
-// The theme switch, copy buttons, filters, file drops and the keyboard.
+// The theme switch, copy buttons, file drops and the keyboard.
 (() => {
   function switchTheme() {
     const root = document.documentElement;
@@ -45,10 +45,6 @@
   document.addEventListener("click", ({ target }) => {
     if (target.id === "theme") switchTheme();
     if (target.matches("[data-copy]")) copy(target);
-  });
-
-  document.addEventListener("change", ({ target }) => {
-    if (target.matches("[data-submit]")) target.form.requestSubmit();
   });
 
   document.addEventListener("keydown", (event) => {

@@ -26,6 +26,7 @@ captures = Table(
     Column("verdict", Words),
     Column("summary", Words),
     Column("kernel", Words),
+    Column("kernels", Words),  # see kernels.py
     Column("diagnosis", LargeBinary),  # JSON
     Column("findings", LargeBinary),  # as the agent packed them; of an upload, only its waves
     Column("host", LargeBinary),  # JSON, compressed with zstd

@@ -16,6 +16,7 @@ from wavewatch.app.dashboard.job_ranks import incident_ranks, now_or_later
 from wavewatch.app.delivery.preview import routing_of
 from wavewatch.app.incidents import service
 from wavewatch.app.incidents.filters import IncidentFilter, State
+from wavewatch.app.incidents.leading import list_leading
 from wavewatch.app.incidents.schemas import LogEntry
 
 router = APIRouter()
@@ -26,9 +27,7 @@ NAV = (Nav("Incidents", "/incidents", 20, shown_to="both"),)
 def incidents_page(
     request: Request, context: Current, caller: Member, window: Paged, state: State | None = None
 ) -> Response:
-    incidents = service.list_incidents(
-        context, caller.scope, window, IncidentFilter(state=(state,) if state else ())
-    )
+    incidents = list_leading(context, caller.scope, window, IncidentFilter(state=(state,) if state else ()))
     return render(request, caller, "incidents/list.html", incidents=incidents, state=state)
 
 

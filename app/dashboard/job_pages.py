@@ -14,8 +14,10 @@ from wavewatch.app.core.listing import Item, Listing, Number, Paged, Window
 from wavewatch.app.core.rendering import Nav, render
 from wavewatch.app.dashboard.job_ranks import RANKS_ON_A_PAGE, job_ranks, now_or_later
 from wavewatch.app.incidents.filters import OPEN, IncidentFilter
+from wavewatch.app.incidents.leading import list_leading
 from wavewatch.app.incidents.service import list_incidents
 from wavewatch.app.jobs import service
+from wavewatch.app.jobs.status import JobStatus
 from wavewatch.app.jobs.tables import ranks
 
 router = APIRouter()
@@ -36,17 +38,13 @@ def jobs_page(
     window: Paged,
     user: str = "",
     running: bool | None = None,
+    status: JobStatus | None = None,
 ) -> Response:
-    jobs = service.list_jobs(
-        context, caller.scope, window, service.JobFilter(user=user or None, running=running)
-    )
+    wanted = service.JobFilter(user=user.strip() or None, running=running, status=(status,) if status else ())
+    jobs = service.list_jobs(context, caller.scope, window, wanted)
     # It is where a limited caller lands, so it leads with what is wrong.
-    incidents = (
-        list_incidents(context, caller.scope, Window(limit=20), OPEN) if caller.scope.limited else None
-    )
-    return render(
-        request, caller, "jobs/list.html", jobs=jobs, incidents=incidents, user=user, running=running
-    )
+    incidents = list_leading(context, caller.scope, Window(limit=20), OPEN) if caller.scope.limited else None
+    return render(request, caller, "jobs/list.html", jobs=jobs, incidents=incidents, wanted=wanted)
 
 
 @router.get("/jobs/{job_id}")

@@ -13,6 +13,7 @@ from wavewatch.app.dashboard.fleet.drawing import draw
 from wavewatch.app.dashboard.fleet.drift import differences_of
 from wavewatch.app.dashboard.fleet.index import FleetIndex
 from wavewatch.app.dashboard.fleet.related import incidents_around, jobs_by_pid
+from wavewatch.app.dashboard.fleet.usage import usages_on
 from wavewatch.app.nodes import service
 from wavewatch.app.nodes.changes import list_changes
 from wavewatch.app.nodes.events import EventFilter, list_events
@@ -38,11 +39,13 @@ def nodes_page(
 ) -> Response:
     fleet, unread = context.instance(FleetIndex).inventories(context)
     wanted = NodeFilter(health=(health,) if health else (), agent_version=agent_version or None)
+    nodes = service.list_nodes(context, window, wanted)
     return render(
         request,
         caller,
         "nodes/list.html",
-        nodes=service.list_nodes(context, window, wanted),
+        nodes=nodes,
+        usages=usages_on(context, caller.scope, {node.name for node in nodes.items}),
         versions=count_versions(fleet),
         unread_nodes=unread,
         is_behind=is_behind,
@@ -63,7 +66,8 @@ def node_page(request: Request, context: Current, caller: Member, name: str) -> 
         node=node,
         gpus=gpus,
         jobs=jobs,
-        drawing=draw(node.inventory or Inventory(), gpus),
+        drawing=draw(node.inventory or Inventory(), gpus, node.pulse),
+        usages=usages_on(context, caller.scope, {name})[name],
         ports=port_rows(node.inventory or Inventory(), None if node.stale else node.pulse),
         pcie_settings=setting_rows(node.pulse),
         incidents=incidents_around(context, caller.scope, set(jobs.values()), node=name),
@@ -97,6 +101,7 @@ def gpu_page(
         caller,
         "nodes/gpu.html",
         gpu=gpu,
+        usage=usages_on(context, caller.scope, {gpu.node})[gpu.node].get(gpu.pci_address),
         jobs=jobs,
         incidents=incidents,
         events=events[:10],

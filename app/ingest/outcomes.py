@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from wavewatch.app.captures.kernels import kernel_lines
 from wavewatch.diagnosis.causes import suspect_place
 from wavewatch.diagnosis.wording import short_name
 from wavewatch.model.verdicts import Diagnosis
@@ -18,5 +19,6 @@ def outcome_of(diagnosis: Diagnosis) -> dict[str, Any]:
         "verdict": diagnosis.verdict,
         "summary": diagnosis.summary,
         "kernel": next((short_name(each.kernel) for each in telling), None),
+        "kernels": kernel_lines(each.kernel for each in diagnosis.dispatches),
         "diagnosis": msgspec.json.encode(diagnosis),
     } | ({"place": msgspec.json.encode(place)} if place else {})

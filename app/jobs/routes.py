@@ -18,6 +18,8 @@ def list_jobs(
     """Newest first. A process that is in no job counts as a job of one rank.
 
     `node`, `since` and `until` go by a job's latest run: where it has had a rank, and when it lasted.
+
+    `state=running` gives all that have not ended. `status=running` gives only those with no trouble.
     """
     return service.list_jobs(context, caller.scope, window, wanted)
 

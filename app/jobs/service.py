@@ -15,6 +15,7 @@ from wavewatch.app.incidents.tables import affected_jobs, incidents
 from wavewatch.app.jobs.last_run import last_run
 from wavewatch.app.jobs.rank_gauges import GaugeSpread, compare_ranks
 from wavewatch.app.jobs.ranks import Member, PulseOf, job_record, members_of
+from wavewatch.app.jobs.status import JOB_STATUS, JobStatus, has_status
 from wavewatch.app.jobs.tables import job_times, jobs, ranks
 from wavewatch.app.jobs.times import JobPace, TimeSpent, pace_and_time
 from wavewatch.app.nodes.tables import nodes
@@ -40,6 +41,7 @@ _INCIDENT = func.coalesce(_OPEN.scalar_subquery(), _HIT.scalar_subquery())
 _JOBS = select(jobs, _LIVE.scalar_subquery().label("rank_count"), _INCIDENT.label("incident"))
 _HELD = select(func.max(job_times.c.held_idle_s)).where(job_times.c.job_key == jobs.c.key)
 _JOBS = _JOBS.add_columns(_HELD.where(jobs.c.ended_at.is_(None)).scalar_subquery().label("held_idle_s"))
+_JOBS = _JOBS.add_columns(JOB_STATUS.label("status"))
 
 
 @record
@@ -52,6 +54,7 @@ class JobSummary:
     ended_at: float | None
     rank_count: int
     incident: int | None  # the open one
+    status: JobStatus
     held_idle_s: float | None = None  # for how long it has held its GPUs unused, from 5 minutes on
     account: str | None = None  # in Slurm
     namespace: str | None = None  # in Kubernetes
@@ -69,6 +72,7 @@ class JobDetail(JobSummary):
 @dataclass(frozen=True, kw_only=True)
 class JobFilter(Period):
     state: AnyOf[Literal["running", "ended"]] = ()
+    status: AnyOf[JobStatus] = ()
     origin: AnyOf[Origin] = ()
     name: str | None = None
     user: str | None = None
@@ -83,6 +87,8 @@ def list_jobs(context: Context, scope: Scope, window: Window, wanted: JobFilter)
     for running in (wanted.running, "running" in wanted.state if len(set(wanted.state)) == 1 else None):
         if running is not None:
             query = query.where(c.ended_at.is_(None) if running else c.ended_at.is_not(None))
+    if wanted.status:
+        query = query.where(has_status(*wanted.status))
     if wanted.node is not None:
         query = query.where(c.id.in_(_jobs_on(wanted.node)))
     with context.database.read() as db:

@@ -80,7 +80,7 @@ def gather(context: Context, scope: Scope, wanted: Mapping[str, set[str]]) -> Fl
             fleet.stalled_s += [0] * len(stored.states)
             fleet.gauges += from_little_endian("f", stored.gauges)
         else:
-            _add_decoded(fleet, node, stored if outline else None)
+            _add_decoded(fleet, node, stored, now)
     return fleet
 
 
@@ -97,12 +97,17 @@ def _add_healths(
     return node_health(faults, stored, now)
 
 
-def _add_decoded(fleet: Fleet, node: Hardware, stored: StoredPulse | None) -> None:
+def _add_decoded(fleet: Fleet, node: Hardware, latest: StoredPulse | None, now: float) -> None:
+    stored = None if latest is None or latest.is_stale(now) else latest
     readings = readings_of(stored) if stored else ()
     positions = {(each.pci_address, each.partition): n for n, each in enumerate(readings)}
     found = [positions.get(place) for place in node.layout.places]
-    missing = "unknown" if stored else "silent"
-    fleet.states += [missing if n is None else readings[n].activity for n in found]
+    missing = "silent" if latest and not stored else "unknown"
+    for (address, partition), n in zip(node.layout.places, found, strict=True):
+        if latest and partition is None:
+            fleet.states.append(latest.state_of(address, now))
+        else:
+            fleet.states.append(missing if n is None else readings[n].activity)
     fleet.stalled_s += [math.nan if n is None else readings[n].stalled_s for n in found]
     if stored and stored.cards == node.layout.addresses:
         packed = stored.gauges

@@ -14,12 +14,18 @@ from wavewatch.app.metrics.exposition import Family, labels
 def families(context: Context, scope: Scope) -> list[Family]:
     now, found = context.now(), _open_incidents(context, scope)
     counts = Counter({"warning": 0, "critical": 0})
-    counts.update(incident.severity for incident in found)
+    ids = {incident.id for incident in found}
+    counts.update(incident.severity for incident in found if incident.folded_into not in ids)
     return [
         Family(
             "wavewatch_incidents_open",
-            "Open incidents.",
+            "Open incidents, without those that are folded into another.",
             [(labels({"severity": severity}), count) for severity, count in counts.items()],
+        ),
+        Family(
+            "wavewatch_incidents_folded",
+            "Open incidents that have another as their cause.",
+            [("", len(found) - counts.total())],
         ),
         Family(
             "wavewatch_incident_duration_seconds",

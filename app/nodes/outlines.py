@@ -65,13 +65,14 @@ _DECODER = msgspec.json.Decoder(_Message)
 class Tenant(NamedTuple):
     """Whose a process is."""
 
-    name: str  # of its job. One in no job goes by its program, or each would be a group of its own
+    name: str  # of its job, as in the list of jobs
     job_name: str | None
     user: str | None
     account: str | None
     namespace: str | None
     pod: str | None
     slurm_job: str | None
+    job: str | None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -134,5 +135,5 @@ def _outline(pulse: _Pulse) -> Outline:
 
 
 def _tenant(p: _Process) -> Tenant:
-    name = p.job_name or p.job or p.program or f"pid {p.pid}"
-    return Tenant(name, p.job_name, p.user, p.slurm_account, p.pod_namespace, p.pod, p.slurm_job)
+    name = f"{p.program or 'pid'} {p.pid}" if p.job is None else p.job_name or p.job
+    return Tenant(name, p.job_name, p.user, p.slurm_account, p.pod_namespace, p.pod, p.slurm_job, p.job)

@@ -2,6 +2,7 @@
 
 from typing import Literal, get_args
 
+from wavewatch.app.nodes.part_states import LinkState, QueueStatus
 from wavewatch.model.common import Origin, Vendor, record
 from wavewatch.model.health import Health, HealthFinding
 from wavewatch.model.messages import Consent
@@ -59,3 +60,5 @@ class GpuDetail(GpuSummary):
     consent: Consent | None
     readings: tuple[GpuReading, ...]  # the card, then its partitions
     processes: tuple[Process, ...]
+    link_states: tuple[LinkState, ...]  # one for each of `facts.links`
+    queue_states: tuple[QueueStatus, ...]

@@ -12,6 +12,7 @@ from wavewatch.app.core.schema import Row
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.nodes.filters import GpuFilter, NodeFilter, agent_version_of
 from wavewatch.app.nodes.health import load_faults
+from wavewatch.app.nodes.part_states import link_states, queue_statuses
 from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.app.nodes.schemas import GpuDetail, GpuSummary, NodeDetail, NodeSummary
 from wavewatch.app.nodes.scoped import scoped_pulse
@@ -119,11 +120,14 @@ def get_gpu(context: Context, scope: Scope, identity: str) -> GpuDetail:
     pulse = scoped_pulse(scope, stored.message().pulse) if stored else None
     readings = _readings(row, pulse)
     pids = {use.pid for reading in readings for use in reading.uses}
+    summary, cards = _gpu(row, statuses), (inventory or Inventory()).gpus
+    facts = next((gpu for gpu in cards if gpu.identity(row.name) == identity), None)
+    states = {gpu.pci_address: statuses.gpu_state(row.node_id, gpu.pci_address) for gpu in cards}
     return GpuDetail(
-        **_gpu(row, statuses),
-        facts=next(
-            (gpu for gpu in (inventory or Inventory()).gpus if gpu.identity(row.name) == identity), None
-        ),
+        **summary,
+        facts=facts,
+        link_states=link_states(facts, states, pulse) if facts else (),
+        queue_states=queue_statuses(readings, summary["state"]),
         consent=row.consent,
         readings=readings,
         processes=tuple(each for each in pulse.processes if each.pid in pids) if pulse else (),

@@ -9,6 +9,7 @@ import msgspec
 
 from wavewatch.app.core.schema import Row
 from wavewatch.app.core.scope import EVERYONE, Scope
+from wavewatch.app.dashboard.fleet.job_keys import JobKey, job_key
 from wavewatch.app.nodes.outlines import Outline, Tenant
 from wavewatch.app.nodes.service import inventory_of, labels_of
 from wavewatch.diagnosis.drift import Difference, Profile, profile_of
@@ -45,13 +46,15 @@ class NodeFacts(msgspec.Struct, gc=False):
 
 
 class PulseDigest(msgspec.Struct, gc=False):
-    """The tuples have an entry for each GPU, but for `pods`. Nodes with one outline share it."""
+    """The tuples have an entry for each GPU, up to `in_use`. Nodes with one outline share it."""
 
-    jobs: tuple[Names, ...]
+    jobs: tuple[tuple[JobKey, ...], ...]
     users: tuple[Names, ...]
     in_use: tuple[bool, ...]
     pods: Names
     owners: frozenset[Owner]
+    job_names: Names = ()
+    has_lone: bool = False  # a process that is in no job
 
 
 def digest_node(row: Row) -> NodeFacts:
@@ -108,13 +111,16 @@ def _digest(scope: Scope, outline: Outline, addresses: Names) -> PulseDigest:
     for address, _, uses in outline.uses:
         tenants.setdefault(address, []).extend(uses)
     seen = set(filter(scope.sees, outline.tenants))
+    keys = {each: job_key(each) for each in seen}
     on_cards = [[each for each in tenants.get(address, ()) if each in seen] for address in addresses]
     return PulseDigest(
-        jobs=_shared(tuple([_names([each.name for each in on_card]) for on_card in on_cards])),
+        jobs=_shared(tuple([tuple({keys[each]: None for each in on_card}) for on_card in on_cards])),
         users=_shared(tuple([_names([each.user for each in on_card]) for on_card in on_cards])),
         in_use=_shared(tuple([bool(tenants.get(address)) for address in addresses])),
         pods=_names([each.pod for each in outline.tenants if each in seen]),
         owners=_shared(frozenset().union(*map(owners_of, seen))),
+        job_names=_names([key.name for key in keys.values()]),
+        has_lone=any(not key.identity for key in keys.values()),
     )
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wavewatch.app.nodes.part_states import LinkState, link_states
 from wavewatch.app.nodes.schemas import GpuSummary
 from wavewatch.model.network import MOST_PORTS, Adapter
+from wavewatch.model.pulse import Pulse
 from wavewatch.model.topology import Gpu, Inventory, NumaNode
 
 BOX_WIDTH, _PITCH = 108, 122
@@ -35,7 +37,7 @@ class PortBox(NamedTuple):
 
 class Wire(NamedTuple):
     path: str
-    style: str  # "fast" or "down"
+    state: LinkState
     title: str
 
 
@@ -55,7 +57,7 @@ class Drawing(NamedTuple):
 _Ports = list[tuple[str, Adapter]]
 
 
-def draw(inventory: Inventory, summaries: Sequence[GpuSummary]) -> Drawing | None:
+def draw(inventory: Inventory, summaries: Sequence[GpuSummary], pulse: Pulse | None) -> Drawing | None:
     gpus = inventory.gpus[:_MOST_GPUS]
     if not gpus:
         return None
@@ -76,7 +78,7 @@ def draw(inventory: Inventory, summaries: Sequence[GpuSummary]) -> Drawing | Non
                 PortBox(x + n * _PITCH, _PORT_TOP + row * _PORT_PITCH, *p) for row, p in enumerate(column)
             ]
         x += slots * _PITCH
-    wires, switch, kinds = _wires(boxes)
+    wires, switch, kinds = _wires(boxes, pulse)
     drop = max((port.y + _PORT_PITCH + 8 - _GPU_TOP for port in ports), default=0)
     ends = {port.x: port.y for port in ports} | {box.x: _GPU_TOP + drop for box in boxes}
     host_wires = [f"M{left + BOX_WIDTH // 2} {_NUMA_BOTTOM}V{end}" for left, end in ends.items()]
@@ -98,13 +100,14 @@ def _place_ports(
     return beside, apart
 
 
-def _wires(boxes: list[GpuBox]) -> tuple[list[Wire], str | None, list[str]]:
+def _wires(boxes: list[GpuBox], pulse: Pulse | None) -> tuple[list[Wire], str | None, list[str]]:
     middles = {box.facts.pci_address: box.x + BOX_WIDTH // 2 for box in boxes}
     wires: dict[tuple[int, int], Wire] = {}
     switch, kinds = None, set()
+    states = {box.facts.pci_address: box.summary.state for box in boxes if box.summary}
     for box in boxes:
         x = middles[box.facts.pci_address]
-        for link in box.facts.links:
+        for link, state in zip(box.facts.links, link_states(box.facts, states, pulse), strict=True):
             peer = middles.get(link.peer or "", 0 if link.peer == "switch" else None)
             if peer is None or peer == x or link.indirect:
                 continue
@@ -113,9 +116,8 @@ def _wires(boxes: list[GpuBox]) -> tuple[list[Wire], str | None, list[str]]:
                 path = f"M{x} {_GPU_BOTTOM}C{x} {depth} {peer} {depth} {peer} {_GPU_BOTTOM}"
             else:
                 path, switch = f"M{x} {_GPU_BOTTOM}V{_SWITCH_TOP}", link.kind
-            down, key = link.active is False, (min(x, peer), max(x, peer))
+            key = (min(x, peer), max(x, peer))
             kinds.add(link.kind)
-            if down or key not in wires:
-                title = f"{link.count} of {link.kind[:24]}{', down' * down}"
-                wires[key] = Wire(path, "down" if down else "fast", title)
+            if state in ("down", "degraded") or key not in wires:
+                wires[key] = Wire(path, state, f"{link.count} of {link.kind[:24]}, {state}")
     return list(wires.values()), switch, sorted(kinds)

@@ -31,16 +31,7 @@ class GpuHealths:
         counts["ok"] += sum([len(row.states) for row in rows]) - counts.total()
         return {health: counts[health] for health in WORST_HEALTH_FIRST if counts[health]}
 
-    def only(self, rows: list[NodeRow], wanted: str) -> list[NodeRow]:
-        shares = []
-        for row in rows:
-            if row.node.id not in self._others:
-                shares += [row] if wanted == "ok" else []
-                continue
-            kept = [n for n, health in enumerate(self.of(row)) if health == wanted]
-            if kept:
-                states = tuple(row.states[n] for n in kept)
-                shares.append(
-                    NodeRow(row.node, row.stored, row.digest, [row.positions[n] for n in kept], states)
-                )
-        return shares
+    def critical(self, row: NodeRow) -> tuple[bool, ...] | None:
+        """For each GPU of the whole node. None where all are plainly well."""
+        whole = self._others.get(row.node.id)
+        return tuple([each == "critical" for each in whole]) if whole else None

@@ -10,8 +10,20 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.fleet.gpu_healths import GpuHealths
 from wavewatch.app.dashboard.fleet.index import NodeRow, snapshot
-from wavewatch.app.dashboard.fleet.schemas import Block, FleetMap, GpuCell, MapGroup, MapQuery, NodeCells
-from wavewatch.app.dashboard.fleet.selection import Group, filtered, grouped, worst
+from wavewatch.app.dashboard.fleet.job_keys import JobKey
+from wavewatch.app.dashboard.fleet.map_jobs import jobs_of, running_jobs
+from wavewatch.app.dashboard.fleet.schemas import (
+    Block,
+    FleetMap,
+    GpuCell,
+    MapGroup,
+    MapJob,
+    MapQuery,
+    NodeCells,
+)
+from wavewatch.app.dashboard.fleet.selection import Group, filtered, grouped, of_job, only, worst
+from wavewatch.app.dashboard.fleet.usage import GpuUsages
+from wavewatch.app.jobs.tables import jobs
 from wavewatch.app.nodes.history.formats import from_little_endian
 from wavewatch.app.nodes.schemas import WORST_STATES_FIRST
 from wavewatch.model.pulse import GAUGES
@@ -24,46 +36,68 @@ _MOST_CHOICES = 50
 def fleet_map(context: Context, scope: Scope, query: MapQuery) -> FleetMap:
     fleet = snapshot(context, scope)
     picked, healths = filtered(fleet.nodes, query), GpuHealths(context, fleet.nodes)
-    picked = healths.only(picked, query.health) if query.health else picked
+    usages = GpuUsages(context, scope, fleet.nodes, healths)
+    if query.job_id:
+        picked = of_job(
+            picked, next(iter(running_jobs(context, scope, jobs.c.id == int(query.job_id))), None)
+        )
+    if query.health:
+        picked = only(picked, lambda row: [each == query.health for each in healths.of(row)])
+    if query.usage:
+        picked = [row for row in picked if query.usage in usages.of(row)]
+        picked = only(picked, lambda row: [each == query.usage for each in usages.of(row)])
+    if query.suspect:
+        picked = list(filter(usages.suspects, picked))
+        picked = only(picked, lambda row: [at in usages.suspects(row) for at in row.positions])
     gauge = GAUGES.index(query.show) if query.show in GAUGES else None
-    groups, everywhere = grouped(picked, query.group), _count_states(fleet.nodes)
+    groups = grouped(picked, query.group, lambda row: "hung" in usages.of(row))
+    everywhere, used = _count_states(fleet.nodes), usages.count(fleet.nodes)
+    is_whole = sum([len(each.states) for each in picked]) == sum(everywhere.values())
     members = sum(len(group.members) for group in groups)
     cells = sum([len(each.states) + 2 for group in groups for each in group.members])
     run = 0 if len(picked) == 1 or cells <= _MOST_CELLS else math.ceil(members / _MOST_BLOCKS)
-    made = [_group(group, gauge, run, healths) for group in groups]
+    named = zip(groups, jobs_of(context, scope, groups), strict=True)
+    made = [_group(group, job, gauge, run, healths, usages) for group, job in named]
     values = [block.value for group in made for block in group.blocks]
     values += [cell.value for group in made for node in group.nodes for cell in node.gpus]
     return FleetMap(
         node_count=len(fleet.nodes),
         gpu_count=sum(everywhere.values()),
         states=everywhere,
+        usages=used,
         differing_nodes=sum([1 for each in fleet.nodes if each.node.differences]),
         origins=tuple(sorted(filter(None, {each.node.origin for each in fleet.nodes}))),
         unread_nodes=fleet.unread,
         oldest_pulse_at=fleet.oldest_at,
         choices=_choices(fleet.nodes),
-        matching_states=_count_states(picked),
+        matching_states=everywhere if is_whole else _count_states(picked),
         matching_healths=healths.count(picked),
+        matching_usages=used if is_whole else usages.count(picked),
+        matching_suspects=usages.count_suspects(picked),
         highest=max((value for value in values if value is not None), default=None),
         groups=made,
     )
 
 
-def _group(group: Group, gauge: int | None, run: int, healths: GpuHealths) -> MapGroup:
+def _group(
+    group: Group, job: MapJob | None, gauge: int | None, run: int, healths: GpuHealths, usages: GpuUsages
+) -> MapGroup:
     name, merged, members = group
     starts = range(0, len(members), run) if run else ()
     return MapGroup(
-        name=name,
+        name=name.name if isinstance(name, JobKey) else name,
+        job=job,
         merged=merged,
         gpu_count=sum([len(each.states) for each in members]),
-        nodes=[] if run else [_cells(each, gauge, healths) for each in members],
-        blocks=[_block(members[start : start + run], gauge, healths) for start in starts],
+        nodes=[] if run else [_cells(each, gauge, healths, usages) for each in members],
+        blocks=[_block(members[start : start + run], gauge, healths, usages) for start in starts],
     )
 
 
-def _cells(row: NodeRow, gauge: int | None, healths: GpuHealths) -> NodeCells:
+def _cells(row: NodeRow, gauge: int | None, healths: GpuHealths, usages: GpuUsages) -> NodeCells:
     node, values = row.node, _values(row, gauge) or [math.nan] * len(row.states)
-    in_use = row.digest.in_use if row.digest else None
+    in_use, suspects = row.digest.in_use if row.digest else None, usages.suspects(row)
+    columns = zip(row.positions, row.states, values, healths.of(row), usages.of(row), strict=True)
     gpus = [
         GpuCell(
             id=node.identities[at],
@@ -72,13 +106,15 @@ def _cells(row: NodeRow, gauge: int | None, healths: GpuHealths) -> NodeCells:
             value=_highest([value]),
             held=state == "idle" and bool(in_use and in_use[at]),
             health=health,
+            usage=usage,
+            suspect_in=suspects.get(at),
         )
-        for at, state, value, health in zip(row.positions, row.states, values, healths.of(row), strict=True)
+        for at, state, value, health, usage in columns
     ]
     return NodeCells(name=node.name, gpus=gpus, differs=bool(node.differences))
 
 
-def _block(members: list[NodeRow], gauge: int | None, healths: GpuHealths) -> Block:
+def _block(members: list[NodeRow], gauge: int | None, healths: GpuHealths, usages: GpuUsages) -> Block:
     state, (health, health_count) = worst(members), next(iter(healths.count(members).items()))
     return Block(
         first=members[0].node.name,
@@ -88,6 +124,8 @@ def _block(members: list[NodeRow], gauge: int | None, healths: GpuHealths) -> Bl
         state_count=sum([each.states.count(state) for each in members]),
         health=health,
         health_count=health_count,
+        hung_count=sum([usages.of(each).count("hung") for each in members]),
+        suspect_count=usages.count_suspects(members),
         value=None if gauge is None else _highest(_all_values(members, gauge)),
     )
 
@@ -141,7 +179,7 @@ def _choices(nodes: list[NodeRow]) -> dict[str, list[str]]:
     return {
         "vendor": some({each.node.vendors for each in nodes}),
         "model": some({each.node.models for each in nodes}),
-        "job": some(names for digest in digests for names in digest.jobs),
+        "job": some(digest.job_names for digest in digests),
         "user": some(names for digest in digests for names in digest.users),
         "label": some([f"{key}={value}"[:200] for key, value in n.node.labels.items()] for n in sample),
         "label_key": some([key[:200] for key in each.node.labels] for each in sample),

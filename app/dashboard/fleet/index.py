@@ -6,7 +6,7 @@ States and gauges come from each node's newest pulse at once. Jobs and users nee
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -66,8 +66,9 @@ class FleetIndex:
         known = self._nodes
         return known, max(totals.nodes - len(known), 0)
 
-    def snapshot(self, context: Context, scope: Scope) -> Snapshot:
+    def snapshot(self, context: Context, scope: Scope, names: Container[str] | None = None) -> Snapshot:
         known, unread = self.inventories(context)
+        known = known if names is None else [node for node in known if node.name in names]
         latest, now = latest_pulses(context).everything(), context.now()
         rows, oldest_at, decoded = [], now, 0
         for node in known:
@@ -124,5 +125,6 @@ class FleetIndex:
         self._totals, self._read_at = totals, context.now()
 
 
-def snapshot(context: Context, scope: Scope) -> Snapshot:
-    return context.instance(FleetIndex).snapshot(context, scope)
+def snapshot(context: Context, scope: Scope, names: Container[str] | None = None) -> Snapshot:
+    """Of those nodes, or of all."""
+    return context.instance(FleetIndex).snapshot(context, scope, names)

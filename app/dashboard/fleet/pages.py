@@ -10,17 +10,20 @@ from markupsafe import Markup
 from wavewatch.app.access.callers import Admin, Member, Viewer
 from wavewatch.app.accounts.tokens import issue
 from wavewatch.app.core.context import Context, Current
-from wavewatch.app.core.listing import Paged, SearchText
-from wavewatch.app.core.rendering import Nav, fragment, redirect, render
+from wavewatch.app.core.listing import MaybePaged, Paged, SearchText
+from wavewatch.app.core.rendering import Nav, environment, fragment, redirect, render
 from wavewatch.app.dashboard.fleet import index
 from wavewatch.app.dashboard.fleet.coverage import coverage
 from wavewatch.app.dashboard.fleet.heat_map import fleet_map
-from wavewatch.app.dashboard.fleet.losses import losses
-from wavewatch.app.dashboard.fleet.schemas import FleetMap, MapQuery
-from wavewatch.app.dashboard.fleet.search import MOST_OF_A_KIND, search
+from wavewatch.app.dashboard.fleet.losses import hangs_of_the_day, losses
+from wavewatch.app.dashboard.fleet.schemas import FleetMap, HitKind, MapQuery
+from wavewatch.app.dashboard.fleet.search import search
+from wavewatch.app.dashboard.incident_rows import incident_rows
 from wavewatch.app.dashboard.shared import SharedViews
+from wavewatch.app.incidents.leading import with_folded
 from wavewatch.model.pulse import GAUGES
 
+environment().globals["incident_rows"] = incident_rows  # for incidents/parts.html
 router = APIRouter()
 NAV = (
     Nav("Fleet", "/", 10),
@@ -37,9 +40,11 @@ def fleet_page(
         return redirect("/jobs")
 
     def draw() -> tuple[FleetMap, Markup]:
-        fleet = fleet_map(context, caller.scope, query)
+        # Several jobs can have the name that was asked for.
+        group = query.group or ("job" if query.job.strip() or query.job_id else "")
+        fleet = fleet_map(context, caller.scope, query.model_copy(update={"group": group}))
         return fleet, fragment(
-            request, caller, "fleet/heat_map.html", fleet=fleet, asked=query, gauges=GAUGES
+            request, caller, "fleet/heat_map.html", fleet=fleet, asked=query, grouping=group, gauges=GAUGES
         )
 
     fleet, heat_map = context.instance(SharedViews).get(
@@ -50,7 +55,16 @@ def fleet_page(
     if not fleet.node_count and not fleet.unread_nodes and not caller.scope.limited:
         return render(request, caller, "fleet/add_node.html", empty=True, **_joining(context, None))
     lost = losses(context, caller.scope)
-    return render(request, caller, "fleet/fleet.html", fleet=fleet, heat_map=heat_map, losses=lost)
+    worst = with_folded(context, caller.scope, lost.worst)
+    return render(
+        request, caller, "fleet/fleet.html", fleet=fleet, heat_map=heat_map, losses=lost, worst=worst
+    )
+
+
+@router.get("/lost-hours/day")
+def lost_day_page(request: Request, context: Current, caller: Member, window: Paged) -> Response:
+    hangs, total = hangs_of_the_day(context, caller.scope, window)
+    return render(request, caller, "fleet/lost_day.html", hangs=hangs, total=total)
 
 
 @router.get("/add-node")
@@ -70,15 +84,16 @@ def coverage_page(request: Request, context: Current, caller: Member, window: Pa
 
 
 @router.get("/search")
-def search_page(request: Request, context: Current, caller: Member, q: SearchText = "") -> Response:
-    return render(
-        request,
-        caller,
-        "fleet/search.html",
-        query=q,
-        hits=search(context, caller.scope, q),
-        most=MOST_OF_A_KIND,
-    )
+def search_page(
+    request: Request,
+    context: Current,
+    caller: Member,
+    window: MaybePaged,
+    q: SearchText = "",
+    kind: HitKind | None = None,
+) -> Response:
+    hits = search(context, caller.scope, q, kind, window)
+    return render(request, caller, "fleet/search.html", query=q, kind=kind, hits=hits)
 
 
 def _joining(context: Context, token: str | None) -> dict[str, Any]:

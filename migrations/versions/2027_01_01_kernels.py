@@ -1,0 +1,32 @@
+"""Lists all kernels of each capture, so that the search finds more than the first."""
+
+import json
+import re
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0014"
+down_revision = "0013"
+
+_INNERMOST_BRACKETS = re.compile(r"[<(\[][^<>()\[\]]*[>)\]]")
+
+
+def upgrade() -> None:
+    op.add_column("captures", sa.Column("kernels", sa.Text()))
+    db = op.get_bind()
+    read = sa.text("SELECT diagnosis FROM captures WHERE id = :id")
+    write = sa.text("UPDATE captures SET kernels = :kernels WHERE id = :id")
+    stored = sa.text("SELECT id FROM captures WHERE kernel IS NOT NULL AND diagnosis IS NOT NULL")
+    for capture_id in db.scalars(stored).all():
+        dispatches = json.loads(bytes(db.scalar(read, {"id": capture_id}))).get("dispatches", ())
+        names = [_short(each.get("kernel") or "") for each in dispatches]
+        db.execute(write, {"id": capture_id, "kernels": "\n".join(names)})
+
+
+def _short(kernel: str) -> str:
+    name, removed = kernel.replace("(anonymous namespace)::", ""), 1
+    while removed:
+        name, removed = _INNERMOST_BRACKETS.subn("", name)
+    name = re.sub(r"^void | const$", "", " ".join(name.split())).replace("\0", "\ufffd")
+    return name if len(name) <= 80 else name[:79] + "…"
