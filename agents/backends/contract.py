@@ -24,6 +24,7 @@ class CapturePlan:
     gap_s: float = 2
     deadline_s: float = 120  # for all looks together
     debugger: str | None = None
+    source_folders: tuple[str, ...] = ()  # from which source lines may be sent
 
 
 class BackendOff(Exception):

@@ -39,6 +39,7 @@ def capture_in_child(module: str, process: Process, plan: CapturePlan) -> bytes:
 
 
 def main() -> int:
+    from wavewatch.agents.capture.sources import with_sources
     from wavewatch.formats.packing import pack
 
     # A service manager stops the agent's children too. This one ends by itself, after it has detached.
@@ -51,7 +52,7 @@ def main() -> int:
     except CaptureFailed as error:
         print(" ".join(str(error).split()), file=sys.stderr)
         return _FAILED
-    sys.stdout.buffer.write(pack(findings))
+    sys.stdout.buffer.write(pack(with_sources(findings, process, plan.source_folders)))
     return 0
 
 

@@ -15,7 +15,7 @@ router = APIRouter(tags=["incidents"])
 
 @router.put("/incidents/{incident_id}/acknowledgement")
 def acknowledge(context: Current, caller: Responder, incident_id: Number) -> IncidentDetail:
-    """Somebody is on it, so it neither pages nor escalates, unless it gets worse."""
+    """Somebody is on it, so it neither alerts nor escalates, unless it gets worse."""
     triage.acknowledge(context, caller.scope, caller.name, incident_id)
     return get_incident(context, caller.scope, incident_id)
 
@@ -28,7 +28,7 @@ def take_acknowledgement_back(context: Current, caller: Responder, incident_id: 
 
 @router.post("/incidents/{incident_id}/escalation")
 def escalate(context: Current, caller: Operator, incident_id: Number) -> IncidentDetail:
-    """Pages now, as critical, whatever holds it back."""
+    """Alerts now, as critical, whatever holds it back."""
     triage.escalate(context, caller.name, incident_id)
     return get_incident(context, caller.scope, incident_id)
 

@@ -16,7 +16,7 @@ def get_maintenance(context: Current, caller: Member, name: str) -> NodeStatus:
 
 @router.put("/nodes/{name}/maintenance")
 def start_maintenance(context: Current, caller: Operator, name: str, wanted: NewMaintenance) -> NodeStatus:
-    """Nothing that is blamed on the node pages meanwhile."""
+    """Nothing that is blamed on the node alerts meanwhile."""
     maintenance.start(context, caller.name, name, wanted)
     return maintenance.status(context, caller.scope, name)
 

@@ -61,6 +61,17 @@ upload_terms = Table(
     UniqueConstraint("capture_id", "kind", "text"),
 )
 
+# The source lines that people have supplied on a wave's page.
+supplied_sources = Table(
+    "supplied_sources",
+    metadata,
+    serial(),
+    Column("capture_id", Id, ForeignKey("captures.id", ondelete="CASCADE"), nullable=False),
+    Column("file_digest", Words, nullable=False),  # of its path, which can be too long for an index
+    Column("source", LargeBinary, nullable=False),  # JSON
+    UniqueConstraint("capture_id", "file_digest"),
+)
+
 # The latest probe and profile of each rank, and the latest of NCCL's counts from each node.
 evidence = Table(
     "evidence",

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from wavewatch.diagnosis.wording import capitalised, count, duration, ranges, short_name, size
+from wavewatch.diagnosis.wording import capitalised, count, duration, entry_kind, ranges, short_name, size
 from wavewatch.formats.text import escaped, escaped_lines
 from wavewatch.model.common import triple_text
 
@@ -74,6 +74,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clip": clip,
     "counted": count,
     "capitalised": capitalised,
+    "entry_kind": entry_kind,
     "gauge_label": gauge_label,
     "escaped_lines": escaped_lines,
     "markdown": markdown,

@@ -44,7 +44,7 @@ def incident_page(
     ranks = now_or_later(context, size, key, make, sign=(incident.suspect, incident.capture_id))
     if ranks:
         incident = replace(incident, ranks=ranks.value.leading, host=ranks.value.host)
-    story = incident_view(context, caller.scope, incident)
+    story = incident_view(context, caller, incident)
     if (
         "hx-request" not in request.headers
     ):  # pages that only keep themselves up to date would churn the cache

@@ -10,8 +10,10 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotFound
 from wavewatch.app.core.listing import Window
 from wavewatch.app.core.rendering import environment
+from wavewatch.app.core.roles import Caller
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.rank_groups import find_suspect, group_ranks
+from wavewatch.app.incidents.advice import steps_for
 from wavewatch.app.incidents.filters import IncidentFilter
 from wavewatch.app.incidents.schemas import IncidentDetail, LogEntry
 from wavewatch.app.incidents.service import list_incidents
@@ -20,21 +22,18 @@ from wavewatch.app.jobs.tables import ranks
 from wavewatch.app.nodes.scoped import ScopedEvents
 from wavewatch.app.nodes.service import get_node
 from wavewatch.app.nodes.tables import events, nodes
-from wavewatch.diagnosis.advice import next_steps
-from wavewatch.diagnosis.slow_advice import steps_for_a_slow_job
-from wavewatch.model.causes import cause_of
 from wavewatch.model.common import record
 from wavewatch.model.events import Event
 from wavewatch.model.jobs import Rank
 
-_RESOLVED = "Nothing is urgent: it is resolved. Keep the report, in case it comes back."
+_IN_THE_WAVES = ("unknown", "rank-absent", "kernel-hang", "kernel-fault")  # causes that a capture can explain
 _CAUSES_WITHIN_S = 600
 _MOST_EVENTS, _MOST_ENTRIES = 30, 60
 
 
 @record
 class Story:
-    evidence: list[str]  # the incident's, then its capture's
+    evidence: list[str]  # the suspect's comes first
     next_steps: list[str]
     timeline: list[LogEntry]  # the driver's events have the kind "driver"
     suspect: Rank | None
@@ -42,31 +41,46 @@ class Story:
     capture: CaptureDetail | None
 
 
-def incident_view(context: Context, scope: Scope, incident: IncidentDetail) -> Story:
-    capture = None
+def incident_view(context: Context, caller: Caller, incident: IncidentDetail) -> Story:
+    capture, scope = None, caller.scope
     with suppress(NotFound):  # an incident can outlive its captures
         capture = get_capture(context, scope, incident.capture_id) if incident.capture_id else None
-    diagnosis = capture.diagnosis if capture else None
     suspect, reported = (
         find_suspect(incident.ranks, incident.suspect),
         _driver_events(context, scope, incident),
     )
-    cause, slow = incident.cause or cause_of("unknown", "investigate"), incident.verdict == "slow"
-    steps = steps_for_a_slow_job(cause) if slow else next_steps(cause, incident.kind, incident.verdict)
     own = incident.timeline
     entries = [*own[:1], *own[1:][-_MOST_ENTRIES:], *(_entry(*each) for each in reported)]
-    captured = [
-        line for dispatch in (diagnosis.dispatches[:1] if diagnosis else ()) for line in dispatch.evidence
-    ]
-    on_the_host = incident.stacks and incident.cause and incident.cause.kind not in ("unknown", "kernel-hang")
-    stalled = (rank for rank in (suspect, *incident.ranks) if rank and rank.state == "stalled")
     return Story(
-        evidence=[*incident.evidence, *captured],
-        next_steps=steps if incident.state == "open" else [_RESOLVED],
+        evidence=_evidence(incident, suspect, capture),
+        next_steps=steps_for(caller, incident),
         timeline=sorted(entries, key=lambda entry: entry.at),
         suspect=suspect,
-        to_capture=None if capture or on_the_host or slow else next(stalled, None),
+        to_capture=None if capture else _to_capture(incident, suspect),
         capture=capture,
+    )
+
+
+def _evidence(incident: IncidentDetail, suspect: Rank | None, capture: CaptureDetail | None) -> list[str]:
+    """The suspect's capture stands beside its other line, and another rank's at the end."""
+    lines = list(incident.evidence)
+    if not (capture and capture.diagnosis and capture.diagnosis.dispatches and capture.process):
+        return lines
+    dispatch = min(capture.diagnosis.dispatches, key=lambda each: each.verdict != capture.verdict)
+    rank, at = Rank(node=capture.node or "", process=capture.process, state="unknown"), len(lines)
+    if suspect and (suspect.node, suspect.process.pid) == (rank.node, rank.process.pid):
+        rank, at = suspect, next((n for n, line in enumerate(lines, 1) if line.startswith(suspect.label)), 0)
+    lines.insert(at, f"{rank.label}, in its capture: {'; '.join(dispatch.evidence)}")
+    return lines
+
+
+def _to_capture(incident: IncidentDetail, suspect: Rank | None) -> Rank | None:
+    """A capture pauses a rank, so none is offered of one that only waits for a known suspect."""
+    cause = incident.cause
+    if incident.verdict == "slow" or (cause and (cause.kind not in _IN_THE_WAVES or cause.action == "none")):
+        return None
+    return next(
+        (rank for rank in ([suspect] if suspect else incident.ranks) if rank.state == "stalled"), None
     )
 
 
@@ -78,9 +92,9 @@ def suspect_of(context: Context, scope: Scope, job: JobDetail) -> Rank | None:
     return find_suspect(job.ranks, worst.suspect if worst else None)
 
 
-def write_report(context: Context, scope: Scope, incident: IncidentDetail) -> str:
+def write_report(context: Context, caller: Caller, incident: IncidentDetail) -> str:
     """Markdown, for a bug tracker."""
-    story, node = incident_view(context, scope, incident), None
+    story, node, scope = incident_view(context, caller, incident), None, caller.scope
     with suppress(NotFound):
         node = get_node(context, scope, incident.node) if incident.node else None
     template = environment().get_template("incidents/report.txt")

@@ -41,7 +41,7 @@ def list_incidents(
 def get_story(context: Current, caller: Member, incident_id: Number) -> incident_view.Story:
     """All the evidence, what to do next, and the timeline with the driver's events."""
     return incident_view.incident_view(
-        context, caller.scope, service.get_incident(context, caller.scope, incident_id)
+        context, caller, service.get_incident(context, caller.scope, incident_id)
     )
 
 
@@ -49,7 +49,7 @@ def get_story(context: Current, caller: Member, incident_id: Number) -> incident
 def get_report(context: Current, caller: Member, incident_id: Number) -> Response:
     """A report for a bug tracker, in Markdown."""
     text = incident_view.write_report(
-        context, caller.scope, service.get_incident(context, caller.scope, incident_id)
+        context, caller, service.get_incident(context, caller.scope, incident_id)
     )
     headers = {"Content-Disposition": f'attachment; filename="wavewatch-incident-{incident_id}.md"'}
     return Response(text.encode(errors="replace"), headers=headers, media_type="text/markdown")

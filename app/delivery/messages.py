@@ -7,6 +7,8 @@ import msgspec
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.incidents.schemas import Incident
+from wavewatch.diagnosis.advice import next_steps
+from wavewatch.model.causes import Cause
 from wavewatch.model.common import record
 
 Status = Literal["firing", "resolved", "resend", "test"]
@@ -44,6 +46,12 @@ class Message:
     def sentence(self) -> str:
         return marked(self.summary, self.incident.origin if self.incident else "native")
 
+    def first_step(self, for_owner: bool) -> str | None:
+        about = self.incident
+        if about is None or self.status == "resolved":
+            return None
+        return first_step(about.cause, about.kind, about.verdict, for_owner)
+
     @property
     def title(self) -> str:
         """Holds no user's text, since it becomes a mail's header."""
@@ -60,6 +68,10 @@ class Message:
         assert self.incident
         news = "your job's incident is over" if self.status == "resolved" else "your job needs attention"
         return marked(f"wavewatch: {news} (incident {self.incident.id})", self.incident.origin)
+
+
+def first_step(cause: dict[str, Any] | None, kind: str, verdict: str, for_owner: bool = False) -> str:
+    return next_steps(msgspec.convert(cause, Cause | None), kind, verdict, for_owner)[0]
 
 
 def marked(text: str, origin: str) -> str:

@@ -72,7 +72,7 @@ def try_routing(context: Current, _: Admin, trial: Annotated[Trial, Query()]) ->
 
 @router.get("/incidents/{incident_id}/routing")
 def get_routing(context: Current, _: Admin, incident_id: Number) -> Routing:
-    """Who has been told of it, and who would be if it paged now."""
+    """Who has been told of it, and who would be if it alerted now."""
     return preview.routing_of(context, incident_id)
 
 

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def announce(
     context: Context, db: Connection, status: Literal["firing", "resolved"], incident: Incident
 ) -> None:
-    """Of an incident that pages, or that has."""
+    """Of an incident that alerts, or that has."""
     log.info("Incident %d is %s: %r", incident.id, status, incident.summary)
     alertmanager.remember(db, context.now(), status == "firing", incident)
     if status == "resolved":
@@ -54,7 +54,7 @@ def announce(
     for news in list(for_owners(router, tree, context.now)):
         _tell(context, db, router, tree, news)
     if router.routes and router.goes_nowhere(tree):
-        log.warning("Incident %d pages, and no channel takes it.", incident.id)
+        log.warning("Incident %d alerts, and no channel takes it.", incident.id)
 
 
 def announce_end(context: Context, db: Connection, incident: Incident) -> None:

@@ -28,7 +28,7 @@ class Incident:
     state: Literal["open", "resolved"]
     kind: str  # job, gpu, node, fleet (many jobs or nodes together) or pool
     verdict: str
-    severity: Severity  # critical once it has paged, unless a rule says otherwise
+    severity: Severity  # critical once it has alerted, unless a rule says otherwise
     summary: str
     evidence: tuple[str, ...]
     origin: Origin
@@ -39,7 +39,7 @@ class Incident:
     gpu: str | None
     suspect: SuspectRank | None
     capture_id: int | None
-    held: str | None  # why it does not page
+    held: str | None  # why it does not alert
     gpu_count: int
     gpu_hours_lost: float
     since: float
@@ -48,7 +48,7 @@ class Incident:
     paged_at: float | None
     resolved_at: float | None
     resolution: str | None
-    folded_into: int | None = None  # the incident of its cause, which pages for both
+    folded_into: int | None = None  # the incident of its cause, which alerts for both
     acknowledged_at: float | None = None
     acknowledged_by: str | None = None
     escalated_at: float | None = None

@@ -102,7 +102,7 @@ def _pace(track: Track) -> JobPace:
         return JobPace(state="unknown", source=track.source, note=f"its {track.source} activity is too low")
     history = tuple(None if rate is None else round(100 * rate / usual, 1) for rate in track.minutes)
     if track.unmeasured_s >= _UNMEASURED_S:
-        why = "the job stands still, or some of its GPUs cannot be read"
+        why = "the job is stalled, or some of its GPUs cannot be read"
         return JobPace(state="unknown", source=track.source, history=history, note=why)
     percent, low_s = round(100 * pace, 1), track.low_s or None
     return JobPace(state=track.state, percent=percent, source=track.source, low_s=low_s, history=history)

@@ -109,7 +109,7 @@ def _own_hold(open_: OpenIncidents, incident: IncidentRecord) -> str | None:
     if not state.immediate and incident.kind != "fleet":
         for each in open_.descendants(incident):
             if each.paged_at is not None:
-                return f"incident {each.id} has paged for the same cause"
+                return f"incident {each.id} has alerted for the same cause"
     return state.held
 
 

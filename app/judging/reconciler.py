@@ -122,7 +122,7 @@ class Reconciler:
             self._db,
             self._now,
             "held",
-            {key: f"It does not page: {why}." for key, why in reasons.items() if why},
+            {key: f"It sends no alert: {why}." for key, why in reasons.items() if why},
         )
 
     def log(self, incident_id: int, kind: str, text: str) -> None:
@@ -136,13 +136,13 @@ class Reconciler:
     def alert(self, known: IncidentRecord) -> None:
         values = {"severity": known.alerting.severity, "alert_count": known.alert_count + 1}
         self._fire(known, paged_at=self._now, escalated_at=None, **values)
-        self.log(known.id, "paged", f"The incident pages{' again' * (known.paged_at is not None)}.")
+        self.log(known.id, "paged", f"The incident alerts{' again' * (known.paged_at is not None)}.")
 
     def escalate(self, known: IncidentRecord, why: str) -> None:
         values = {"paged_at": known.paged_at or self._now, "alert_count": known.alert_count or 1}
         unacknowledged = {"acknowledged_at": None, "acknowledged_by": None}
         self._fire(known, escalated_at=self._now, severity="critical", **values, **unacknowledged)
-        self.log(known.id, "escalated", f"{why} It pages as critical.")
+        self.log(known.id, "escalated", f"{why} It alerts as critical.")
 
     def resolve(
         self, known: IncidentRecord, resolution: Resolution, note: str | None = None, mute: bool = False

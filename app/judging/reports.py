@@ -53,7 +53,7 @@ class Report(NamedTuple):
         effects, _, rule_names = self.rules.effective(self.target)
         ruled = [f"the rule \u201c{name}\u201d applies" for name in rule_names]
         if effects.page_after_s and finding.alert_after_s == 0:
-            ruled.append("a fault of the node pages at once, whatever a rule's page_after_s says")
+            ruled.append("a fault of the node alerts at once, whatever a rule's page_after_s says")
         alerting = Alerting(
             due=finding.alert_after_s is not None and lasted_s >= finding.alert_after_s,
             immediate=finding.alert_after_s == 0,

@@ -71,7 +71,7 @@ def _channels(context: Context) -> list[Family]:
         ),
         Family(
             "wavewatch_incidents_unrouted",
-            "Open incidents that have paged, and that no channel takes.",
+            "Open incidents that have alerted, and that no channel takes.",
             [("", len(unrouted(context)))],
         ),
         Family(

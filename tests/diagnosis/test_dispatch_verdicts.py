@@ -95,7 +95,9 @@ def test_busy_counters_mean_work():
 def test_a_cut_look_proves_only_what_it_holds(earlier, later, verdict):
     found = judge(earlier, later)
     assert found.verdict == verdict
-    assert verdict != "unknown" or found.summary.endswith("Two whole looks would show whether it advances.")
+    assert verdict != "unknown" or found.summary.endswith(
+        "Two whole snapshots would show whether it advances."
+    )
 
 
 def test_waves_with_no_identity_are_counted():

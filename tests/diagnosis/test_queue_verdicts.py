@@ -121,7 +121,7 @@ def amd_look(read, kernel_id=None, **more):
         (amd_look(40), amd_look(40)),
         (amd_look(40), amd_look(55)),
     ],
-    ids=["rests", "advances", "one look", "no waves", "no waves, and advances"],
+    ids=["rests", "advances", "one snapshot", "no waves", "no waves, and advances"],
 )
 def test_queues_never_change_the_verdict_of_a_look_that_shows_waves(looks):
     result = diagnose(Findings(series=(Series(looks=looks),)))

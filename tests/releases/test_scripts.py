@@ -58,7 +58,7 @@ def test_waiting_ends_with_the_verdict_of_a_job_that_starts_later(plain, start, 
     eventually(lambda: calls(tmp_path, "sleep"))
     hang(plain, "a b&c")
     assert script.wait(60) == 1
-    assert script.stdout.read().startswith("suspected: Job a b&c has stood still for")
+    assert script.stdout.read().startswith("suspected: Job a b&c has been stalled for")
 
 
 def test_waiting_ends_when_the_jobs_gpu_is_lost(plain, start):

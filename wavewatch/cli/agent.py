@@ -40,6 +40,8 @@ def add_node_options(options: Options, backend: str | None = "auto") -> None:
     about = "when a job's stacks may be read, which pauses nothing; auto, but never with --capture never"
     options.choice("--probe", ("never", "on-request", "auto"), about)
     options.listed("--exempt", "PATTERN", "a program, user or job name that is never captured automatically")
+    about = "a folder, as jobs see it, from which a capture may send the source lines around its waves"
+    options.listed("--send-source", "FOLDER", about)
     options.listed("--actions", "drain|restart", "what the server may ask this node's scheduler for")
     options.choice("--scheduler", ("slurm", "kubernetes"), "the scheduler that --actions go to")
     add_scheduler_node_option(options)
@@ -66,7 +68,7 @@ def add_seed_option(options: Options) -> None:
 
 def add_capture_options(options: Options) -> None:
     options.value("--debugger", "PATH", "cuda-gdb or rocgdb, if it is not found")
-    options.value("--capture-gap", "SECONDS", "the time between a capture's two looks", 2, seconds)
+    options.value("--capture-gap", "SECONDS", "the time between a capture's two snapshots", 2, seconds)
     options.value(
         "--capture-deadline", "SECONDS", "the longest that a capture may take", 120, number(1, 3600)
     )
@@ -79,6 +81,8 @@ def check_node_options(arguments: Namespace) -> None:
         raise UsageError(f"--label {bad[0]} is not of the form KEY=VALUE")
     if len(arguments.label) > MOST_LABELS:
         raise UsageError(f"a node has at most {MOST_LABELS} labels")
+    if bad := [each for each in arguments.send_source if not each.startswith("/") or ".." in each.split("/")]:
+        raise UsageError(f"--send-source {bad[0]}: give a folder's full path, such as /home/*/kernels")
     if bad := [each for each in arguments.actions if each not in ("drain", "restart")]:
         raise UsageError(f"--actions {bad[0]}: the actions are drain and restart")
     if arguments.actions and not arguments.scheduler:
@@ -167,7 +171,10 @@ def _watch(arguments: Namespace, labels: dict[str, str]) -> None:
     backends = () if arguments.backend == "auto" else (arguments.backend,)
     node = local_node(contract.Options(debugger=arguments.debugger), backends, arguments.gpus, state=folder)
     plan = contract.CapturePlan(
-        gap_s=arguments.capture_gap, deadline_s=arguments.capture_deadline, debugger=arguments.debugger
+        gap_s=arguments.capture_gap,
+        deadline_s=arguments.capture_deadline,
+        debugger=arguments.debugger,
+        source_folders=tuple(arguments.send_source),
     )
     capture_runner = CaptureRunner(Policy(consent=arguments.capture, exempt=tuple(arguments.exempt)), plan)
     probes = ProbeRunner(probe_consent(arguments.probe, arguments.capture))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_options(options: Options) -> None:
-    about = "files, folders or archives, judged as one case; - is standard input"
+    about = "files, folders or archives, judged as one case, and a kernel's source file; - is standard input"
     options.parser.add_argument("files", metavar="FILE", nargs="*", type=Path, help=about)
     options.value("--pid", "N", "attach to this process, which pauses it", kind=number(1, 2**31, int))
     about = "judge these live ranks from their stacks and threads, which pauses nothing"

@@ -5,12 +5,13 @@ from rich.tree import Tree
 
 from wavewatch.cli.node_tree import SEVERITY_STYLES, add_event, add_gpu
 from wavewatch.cli.output import line, show
-from wavewatch.diagnosis.wording import count, ranges
+from wavewatch.diagnosis.wording import WAVE_IS_WARP, count, ranges
 from wavewatch.model.causes import Cause
 from wavewatch.model.common import triple_text
 from wavewatch.model.findings import Findings
 from wavewatch.model.places import Frame, Place
 from wavewatch.model.probes import StackBranch
+from wavewatch.model.sources import SourceFile
 from wavewatch.model.verdicts import Diagnosis, DispatchDiagnosis, QueueGroupDiagnosis, Suspect
 
 _COLOURS = {"faulted": "red", "stuck": "red", "waiting": "yellow", "polling": "yellow", "unknown": "default"}
@@ -18,6 +19,7 @@ _SHOWN_SUSPECTS = 8
 _SHOWN_PLACES = 10
 _SHOWN_UNREAD = 10
 _SHOWN_FINDINGS = 16
+_SOURCE_LINES = 4
 _LONGEST_NAME = 300
 _ROLES = {"first": "first failure", "lead": "leads", "evidence": "evidence", "echo": "what followed"}
 
@@ -32,11 +34,13 @@ def print_diagnosis(diagnosis: Diagnosis, findings: Findings) -> None:
     for index, process in enumerate(diagnosis.processes):
         title = (", ".join(process.sources) or "capture", "bold")
         mark = ("suspect", "bold red") if process.suspect else None
-        branch = root.add(line(title, count(process.look_count, "look"), _verdict(process.verdict), mark))
+        branch = root.add(line(title, count(process.look_count, "snapshot"), _verdict(process.verdict), mark))
         places = {place.pc: place for look in findings.series[index].looks for place in look.places}
         for dispatch in diagnosis.dispatches:
             if dispatch.process == index:
-                _add_dispatch(branch, dispatch, places)
+                _add_dispatch(branch, dispatch, places, findings.source_files)
+    if any(look.vendor == "nvidia" and look.dispatches for each in findings.series for look in each.looks):
+        root.add(line((WAVE_IS_WARP, "dim")))
     for queues in (*diagnosis.queue_groups, *diagnosis.queues):
         _add_queues(root, queues)
     for event in diagnosis.events:
@@ -117,7 +121,9 @@ def _name(name: str | None) -> str:
     return name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "…"
 
 
-def _add_dispatch(tree: Tree, dispatch: DispatchDiagnosis, places: dict[str | None, Place]) -> None:
+def _add_dispatch(
+    tree: Tree, dispatch: DispatchDiagnosis, places: dict[str | None, Place], sources: tuple[SourceFile, ...]
+) -> None:
     title = (_name(dispatch.kernel), "bold")
     branch = tree.add(
         line(_verdict(dispatch.verdict), title, count(dispatch.wave_count, "wave"), dispatch.gpu)
@@ -142,6 +148,7 @@ def _add_dispatch(tree: Tree, dispatch: DispatchDiagnosis, places: dict[str | No
         )
         if number == 0:
             _add_code(suspect_branch, suspect, places.get(suspect.pc))
+            _add_source(suspect_branch, suspect, sources)
     if dispatch.suspect_count > _SHOWN_SUSPECTS:
         branch.add(line(f"and {count(dispatch.suspect_count - _SHOWN_SUSPECTS, 'more suspect')}"))
 
@@ -163,6 +170,21 @@ def _add_code(tree: Tree, suspect: Suspect, place: Place | None) -> None:
         here = instruction.address == suspect.pc
         text = f"{'=>' if here else '  '} {instruction.address}  {instruction.text or instruction.encoding}"
         tree.add(line((text, "bold" if here else "dim")))
+
+
+def _add_source(tree: Tree, suspect: Suspect, sources: tuple[SourceFile, ...]) -> None:
+    for source in (each for each in sources if each.file == suspect.file):
+        doubt = source.mismatch and (f"may not match the binary: {source.mismatch}", "yellow")
+        rows = (
+            line(
+                (f"=> {number:5}  {text}", "bold")
+                if number == suspect.line
+                else (f"   {number:5}  {text}", "dim")
+            )
+            for number, text in source.lines.items()
+            if abs(number - (suspect.line or 0)) <= _SOURCE_LINES
+        )
+        tree.add(Group(line(("source", "bold"), (source.file, "cyan"), doubt), *rows))
 
 
 def _source(frame: Frame) -> str:

@@ -117,7 +117,9 @@ def _start_agent(arguments: Namespace, url: str, token: str) -> "subprocess.Pope
     command = [*_WAVEWATCH, "agent", f"--server={url}"]
     values = [(name, getattr(arguments, name)) for name in (*_PASSED_ON, *_SIMULATION)]
     values += [
-        (name, item) for name in ("label", "exempt", "gpus", "actions") for item in getattr(arguments, name)
+        (name, item)
+        for name in ("label", "exempt", "send_source", "gpus", "actions")
+        for item in getattr(arguments, name)
     ]
     values += [("own_server_cert", arguments.tls_cert)]
     command += [f"--{name.replace('_', '-')}={value}" for name, value in values if value is not None]

@@ -40,6 +40,7 @@ class Finding:
     verdict: str
     level: Level
     summary: str
+    remedy: str | None = None  # for where it is shown with no incident, and so with no advice
     cause: Cause
     evidence: tuple[str, ...] = ()
     lasted_s: float | None = None  # None: it is counted from the first time that this was found

@@ -62,7 +62,7 @@ class DispatchCase:
         if self.look.waves_unseen and not self.tracks:
             return "unknown", (f"its waves cannot be read: {self.look.waves_unseen}",)
         if len(self.looks) < 2:
-            return "unknown", ("there is only one look, and progress shows only between two",)
+            return "unknown", ("there is only one snapshot, and progress shows only between two",)
         if change := find_change(self.looks[-2], self.looks[-1], self.dispatch):
             return ("working" if change.certain else "unknown"), (change.text,)
         if counters_busy:
@@ -74,15 +74,18 @@ class DispatchCase:
                 f"registers changed in {count(computing, 'wave')}, in a loop that only computes",
             )
         waves = count(len(self.tracks), "wave") if self.tracks[1:] else "wave"
-        evidence: tuple[str, ...] = (f"the same {waves} in both looks", _registers(compared, changed))
+        evidence: tuple[str, ...] = (f"the same {waves} in both snapshots", _registers(compared, changed))
         if self.cut:
-            evidence += ("a look is cut, and progress may lie in the part that is missing",)
+            evidence += ("a snapshot is cut, and progress may lie in the part that is missing",)
         places = {id(place): place for track in self.tracks for place in track.places}
         functions = {frame.function for place in places.values() for frame in place.frames}
         if collective := find_collective(
             [self.dispatch.kernel, *sorted(filter(None, functions))], collectives
         ):
-            return "waiting", (f"{short_name(collective)} waits for a peer by design", *evidence)
+            return "waiting", (
+                f"the collective {short_name(collective)} waits for a peer by design",
+                *evidence,
+            )
         return "stuck" if self._unchanged(compared, changed) else "polling", evidence
 
     def _unchanged(self, compared: list[Track], changed: list[Track]) -> bool:

@@ -35,7 +35,14 @@ def event_name(event: Event) -> str:
 
 def describe(event: Event) -> str:
     code = "" if event.code is None else f"{event_name(event)}: "
-    return f"{code}{event.meaning.rstrip('.')}." + (f" {event.action}" if event.action else "")
+    return f"{code}{event.meaning.rstrip('.')}."
+
+
+def with_remedy(event: Event, cause: Cause) -> tuple[str, str | None]:
+    """A sentence and a remedy. The event's action joins the sentence only if the advice would not say it."""
+    if cause.action == "investigate" and event.action and not event.action.startswith("None"):
+        return f"{describe(event)} {event.action}", None
+    return describe(event), event.action
 
 
 def event_sentence(event: Event) -> str:

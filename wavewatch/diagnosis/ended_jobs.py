@@ -75,7 +75,11 @@ def _faults(run: EndedRun) -> Iterator[EndReason]:
         cause = replace(cause, suspects=())  # it struck several at once
     whose = names(ranks) if its_own or event.pid is None else f"pid {event.pid} on {first.node}"
     when = f"{duration(max(run.ended_at - first.at, 0))} before it ended"
-    yield EndReason(kind="fault", text=f"A fault hit {whose}, {when}. {describe(event)}", cause=cause)
+    yield EndReason(
+        kind="fault",
+        text=f"A fault hit {whose}, {when}. {describe(event)} {event.action or ''}".rstrip(),
+        cause=cause,
+    )
 
 
 def _hits(found: RunEvent, rank: EndedRank) -> bool:

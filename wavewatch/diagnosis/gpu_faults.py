@@ -60,7 +60,7 @@ def count_lines(health: GpuHealth, counted: Mapping[str, str]) -> list[str]:
 def finding(
     view: NodeView, address: str, verdict: str, fault: Fault, evidence: Sequence[str] = ()
 ) -> Finding:
-    cause, words = device_cause(view, address, fault.cause, fault.action), f"has {fault.what}. {fault.remedy}"
+    cause, words = device_cause(view, address, fault.cause, fault.action), f"has {fault.what}."
     if fault.alert_after_s is not None:
         # One that alerts later must not hide one that alerts at once.
         level = _LEVELS.get(fault.action, Level.STALLED if fault.alert_after_s else Level.FAULTED)
@@ -75,6 +75,7 @@ def finding(
             alert_after_s=after_s,
             group=fault.what,
             evidence=evidence,
+            remedy=fault.remedy,
         )
     return Finding(
         kind="gpu",
@@ -82,6 +83,7 @@ def finding(
         verdict=verdict,
         level=Level.WARNING,
         summary=f"{device_name(view, address)} {words}",
+        remedy=fault.remedy,
         cause=cause,
         evidence=tuple(evidence),
         gpu_count=1,

@@ -12,7 +12,7 @@ from wavewatch.model.saved import SavedFile
 _COLLECT = (
     "The same report a minute later, to see whether the readings stay.",
     "The Python stacks of all ranks while the job hangs: `wavewatch diagnose --probe PID...`.",
-    "Two looks at the waves of a busy GPU's process: `wavewatch diagnose --pid PID`.",
+    "Two snapshots of the waves of a busy GPU's process: `wavewatch diagnose --pid PID`.",
 )
 _MOST_CLAIMS = 32
 

@@ -34,7 +34,7 @@ def find_faults(
         HealthFinding(
             check=each.check,
             severity=each.severity,
-            summary=each.summary,
+            summary=f"{each.summary} {each.remedy}" if each.remedy else each.summary,
             cause=each.cause,
             device=each.device,
             evidence=each.evidence,

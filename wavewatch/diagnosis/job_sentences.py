@@ -1,7 +1,6 @@
 """Puts a job's judgement into words."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from wavewatch.diagnosis.communicators import Comparison
@@ -10,15 +9,17 @@ from wavewatch.diagnosis.wording import capitalised, count, duration
 from wavewatch.model.jobs import JobVerdict, Rank
 
 _PHRASES: dict[JobVerdict, str] = {
-    "faulted": "has faulted, and has stood still for {}",
+    "faulted": "has faulted, and has been stalled for {}",
     "stuck": "has been stuck for {}",
     "waiting": "has been waiting for {}",
     "polling": "has been polling for {}",
-    "suspected": "has stood still for {}",
+    "suspected": "has been stalled for {}",
     "idle": "has held its memory on idle GPUs for {}",
 }
 _OPERATION = re.compile(r"Kernel_(AllReduce|AllGather|ReduceScatter|Reduce|Broadcast|SendRecv|AllToAll)")
 _MOST_LISTED = 5
+_FAILURES = {"lost", "faulted", "silent", "exited", "dead"}  # waves would add nothing to these
+COUNTERS_ALONE = "no rank has been captured, so this is judged by the GPUs' counters"
 
 
 def opening(name: str, verdict: JobVerdict, still_s: float) -> str:
@@ -26,7 +27,8 @@ def opening(name: str, verdict: JobVerdict, still_s: float) -> str:
 
 
 def quotation(rank: Rank, summary: str) -> str:
-    return f"On {rank.label}, {summary[:1].lower()}{summary[1:]}"
+    starts_with_a_name = not summary.partition(" ")[0][1:].islower() and summary[1:2] != " "
+    return f"On {rank.label}, {summary if starts_with_a_name else summary[:1].lower() + summary[1:]}"
 
 
 def blame(ranks: Sequence[Rank], index: int, why: Reason, counts: Comparison) -> str:
@@ -59,33 +61,33 @@ def nobody(ranks: Sequence[Rank], found: OddRanks, node: str | None) -> str:
     if len(ranks) == 1:
         return f"The GPU of {stalled[0].label} is busy, and does next to no work."
     waiters = _waiters(len(stalled), _operation(stalled, None))
+    if node and set(found.odd.values()) == {"silent"}:
+        return f"{waiters}; node {node}, with {len(found.odd):,} more, has stopped reporting."
     if node:
         return f"{waiters}; the {len(found.odd):,} that stand out are all on {node}."
     return f"{waiters}, and no single rank of the {len(ranks):,} stands out."
 
 
-def evidence(ranks: Sequence[Rank], found: OddRanks, counts: Comparison) -> tuple[str, ...]:
-    first = next(rank for rank in ranks if rank.state == "stalled")
-    lines = [f"{first.label}: {first.evidence}"] if first.evidence else []
-    if len(ranks) > 1:
-        states = Counter(rank.state for rank in ranks).most_common()
-        lines.append(", ".join(f"{n:,} {state}" for state, n in states))
-    if found.suspect is None and found.odd and len(ranks) > 1:
+def evidence(ranks: Sequence[Rank], found: OddRanks, counts: Comparison, node: str | None) -> tuple[str, ...]:
+    lines = []
+    if found.suspect is None and found.odd and len(ranks) > 1 and node is None:
         listed = [f"{ranks[index].label}: {why}" for index, why in found.odd.items()][:_MOST_LISTED]
         lines.append(f"the evidence singles out no rank; among the odd ones are {'; '.join(listed)}")
     lines += [
         f"{r.label} takes {r.footprint}" for i, r in enumerate(ranks) if found.odd.get(i) == "footprint"
     ]
-    lines += [f"{rank.label}: {rank.fault}" for rank in ranks if rank.fault][:_MOST_LISTED]
+    lines += [f"{rank.label}: the driver reported {rank.fault}" for rank in ranks if rank.fault][
+        :_MOST_LISTED
+    ]
     lines += counts.evidence
     if unseen := unseen_count(ranks):
         lines.append(f"{count(unseen, 'more rank')} of the job cannot be seen on any node's GPUs")
     failed = [(rank.label, rank.capture.summary) for rank in ranks if rank.capture and not verdict_of(rank)]
     lines += [f"the capture of {label} failed: {why}" for label, why in failed[:_MOST_LISTED]]
     captured = sum(verdict_of(rank) is not None for rank in ranks)
-    if not captured:
-        lines.append("this rests on counters alone; a capture would show the waves")
-    elif captured < len(ranks):
+    if not captured and not _FAILURES & set(found.odd.values()):
+        lines.append(COUNTERS_ALONE)
+    elif 0 < captured < len(ranks):
         lines.append(f"captures show {captured:,} of {len(ranks):,} ranks; the rest are judged by counters")
     return tuple(lines)
 

@@ -78,7 +78,7 @@ def judge_job(
         verdict=verdict,
         still_s=still_s,
         summary=" ".join(sentences),
-        evidence=words.evidence(ranks, found, counts),
+        evidence=words.evidence(ranks, found, counts, node),
         suspect=suspect,
         suspect_node=node,
         reason=reasons.pop() if len(reasons) == 1 and (node or suspect is not None) else None,
@@ -97,6 +97,6 @@ def _judge_idle(name: str, ranks: Sequence[Rank], timings: Timings) -> JobJudgem
     if still_s < timings.idle_after_s or not was_working or live[0].process.profile == "service":
         return None
     summary = words.opening(name, "idle", still_s)
-    summary += f" All {len(live):,} ranks wait on the host: look at storage, the network and the data loader."
+    summary += f" All {len(live):,} ranks wait on the host, as for storage, the network or data."
     evidence = ("the job was working, and now no rank runs a kernel",)
     return JobJudgement(verdict="idle", still_s=still_s, summary=summary, evidence=evidence)

@@ -58,6 +58,7 @@ def gpu_failure(
     group: str,
     evidence: Sequence[str | None] = (),
     ranks: Sequence[NodeRank] = (),
+    remedy: str | None = None,
 ) -> Finding:
     """The GPU is of no use to a job. `what` follows its name."""
     ranks = ranks or ranks_on(view, address)
@@ -67,6 +68,7 @@ def gpu_failure(
         verdict=verdict,
         level=level,
         summary=f"{device_name(view, address)} {what}{jobs_sentence(ranks)}",
+        remedy=remedy,
         cause=cause,
         evidence=tuple(filter(None, evidence)),
         alert_after_s=alert_after_s,

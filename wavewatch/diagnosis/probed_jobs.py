@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from wavewatch.diagnosis.host_causes import Explanation, explain
-from wavewatch.diagnosis.job_sentences import opening
+from wavewatch.diagnosis.job_sentences import COUNTERS_ALONE, opening
 from wavewatch.diagnosis.views import JobView
 from wavewatch.diagnosis.wording import capitalised, count, duration
 from wavewatch.model.jobs import JobJudgement
@@ -43,7 +43,7 @@ def without_blame(view: JobView, judged: JobJudgement) -> JobJudgement:
     """A service's first rank waits for a request, and the others for it. A failure under it still counts."""
     if judged.reason in ("lost", "faulted", "silent", "exited", "dead"):
         return judged
-    first = opening(f"job {view.name}", judged.verdict, judged.still_s)
+    first = f"Job {view.name} has made no progress for {duration(judged.still_s)}."
     summary = f"{first} It is a service, and may only be waiting for a request."
     return replace(judged, summary=summary, suspect=None, suspect_node=None, reason=None)
 
@@ -67,7 +67,7 @@ def _evidence(view: JobView, judged: JobJudgement, found: Explanation | None) ->
     if not view.probes:
         return judged.evidence
     on_host = found is not None and not found.on_the_gpu
-    stale = ("this rests on counters alone", "the evidence singles out no rank")
+    stale = (COUNTERS_ALONE, "the evidence singles out no rank")
     lines = [line for line in judged.evidence if not (on_host and line.startswith(stale))]
     read = sum(bool(each.own.threads and each.own.threads[0].state) for each in view.probes.values())
     lines += [*view.counts.evidence, f"probes show {read:,} of {count(len(view.ranks), 'rank')}"]

@@ -65,7 +65,9 @@ def judge_progress(
     if _has_work(after) is None:
         return QueueProgress("undecided", "does not show whether it has work")
     if before is None or not _has_work(before):
-        return QueueProgress("undecided", f"{_work(after)}, and a second look would show whether it advances")
+        return QueueProgress(
+            "undecided", f"{_work(after)}, and a second snapshot would show whether it advances"
+        )
     if _has_only_indexes(after):
         if after.read_index is None or before.read_index is None:
             return QueueProgress("undecided", "has work, and shows no counter of its progress")
@@ -112,7 +114,7 @@ def _advance(before: Queue, after: Queue) -> str | None:
 
 
 def _running(queue: Queue, gap_s: float | None) -> QueueProgress:
-    job = f"is in job {queue.started_seqno} in both looks"
+    job = f"is in job {queue.started_seqno} in both snapshots"
     if queue.long_running is None:
         return QueueProgress("undecided", f"{job}, and its time limit is not known")
     if queue.long_running:
@@ -127,7 +129,7 @@ def _waiting(before: Queue, after: Queue) -> QueueProgress:
     if moved or before.on_hardware or after.on_hardware:
         return QueueProgress("undecided", "has been on the hardware, and has begun no job yet")
     if "suspended" in before.states:
-        return QueueProgress("undecided", "has work, and was paused at the first look")
+        return QueueProgress("undecided", "has work, and was paused at the first snapshot")
     tail = f"is at {after.write_index}"
     if before.write_index != after.write_index:
         tail = f"moves from {before.write_index} to {after.write_index}"

@@ -56,7 +56,7 @@ def describe_dispatch(
     if verdict == "polling":
         return f"{clause}. That is a hang, or a healthy kernel that waits for work."
     if verdict == "unknown":
-        look = "Two whole looks" if cut else "A second look"
+        look = "Two whole snapshots" if cut else "A second snapshot"
         return f"{clause}. {look} would show whether it advances."
     return f"{clause}."
 

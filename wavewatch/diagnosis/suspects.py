@@ -7,7 +7,7 @@ from wavewatch.diagnosis.tracks import Track
 
 NOT_PARKED = "it is not parked at a barrier"
 MOVES_AT_BARRIER = "all waves are at barriers, and this one moves or has split"
-MOVING = "waves at its place move while the rest stand still; the code could not be read"
+MOVING = "waves at its place move while the rest do not; the code could not be read"
 MINORITY = "few waves are at its place; the code does not show which wave waits for which"
 
 

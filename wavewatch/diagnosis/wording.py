@@ -3,7 +3,10 @@
 import re
 from collections.abc import Sequence
 
+WAVE_IS_WARP = "A wave is what NVIDIA calls a warp, and a workgroup is a thread block."
+_ENTRY_KINDS = {"paged": "alerted", "calm": "recovering", "held": "no alert"}
 _LONGEST_NAME = 80
+_NAME = re.compile(r"\S*?(?:[A-Z\d_<(/]|::|\.\w)")
 
 
 def count(number: int, noun: str) -> str:
@@ -49,7 +52,13 @@ def ranges(numbers: tuple[int, ...]) -> str:
 
 
 def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    """Leaves a first word alone that can only be a name, such as ncclDevKernel, mlx5_3 or gpu-07."""
+    return text if _NAME.match(text) else text[:1].upper() + text[1:]
+
+
+def entry_kind(kind: str) -> str:
+    """Of a timeline's entry, whose stored kinds stay as they are."""
+    return _ENTRY_KINDS.get(kind, kind.replace("-", " "))
 
 
 def size(byte_count: float) -> str:

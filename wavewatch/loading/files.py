@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,13 +15,17 @@ from wavewatch.loading.file_names import is_source_code, with_name
 from wavewatch.loading.opening import HEAD, Allowance, PastLimit, Stream, decompressed, mapped, opened
 from wavewatch.loading.pairing import Source, into_series, same_moment
 from wavewatch.loading.registry import all_readers, binary_readers
+from wavewatch.loading.sources import supplied_sources
 from wavewatch.model.common import InvalidRecord
 from wavewatch.model.findings import Findings
 from wavewatch.model.saved import SavedFile, UnreadFile
+from wavewatch.model.sources import LARGEST_SOURCE, SOURCE_SUFFIXES, SourceFile
 
 _DEEPEST_ARCHIVE = 3
 _EMPTY = "the file is empty"
+_UNKNOWN_TEXT = "it is text of an unknown kind"
 _MOST_LISTED = 1000
+_MOST_SOURCES = 32
 
 
 class _Read(NamedTuple):
@@ -51,12 +56,14 @@ class _Case:
         self._limits, self._file_count = limits, 0
         self._notes: list[str] = []
         self._opened: set[object] = set()
+        self._sources: dict[str, bytes] = {}
 
     def add(self, path: Path, name: str) -> None:
         found, unread, file_count = len(self.found), len(self.unread), self._file_count
         try:
             if not path.is_dir():
                 self._add_file(path, name, named=True)
+                self._keep_source(path, name)
             else:
                 for each in archives.in_folder(path, self._limits.files):
                     self._add_file(each, _encodable(name / each.relative_to(path)), named=False)
@@ -66,6 +73,11 @@ class _Case:
             del self.found[found:], self.unread[unread:]
             self._file_count = file_count
             self._refuse(name, error, named=True)
+
+    def _keep_source(self, path: Path, name: str) -> None:
+        if name.endswith(SOURCE_SUFFIXES) and path.is_file() and len(self._sources) < _MOST_SOURCES:
+            with path.open("rb") as file:
+                self._sources[name] = file.read(LARGEST_SOURCE + 1)
 
     def _add_file(self, path: Path, name: str, named: bool) -> None:
         if (identity := _identity(path)) in self._opened:
@@ -147,19 +159,32 @@ class _Case:
         # That a rank wrote nothing is evidence too.
         saved = [(each.name, each.reading.saved) for each in found if each.reading.saved]
         saved += [(each.file, SavedFile(kind="output")) for each in self.unread if each.reason == _EMPTY]
-        unread = sorted(self.unread, key=lambda each: (not each.named, each.skipped))
+        series = into_series(sources)
+        supplied = supplied_sources(series, self._sources)
+        unread = [self._explained(each, supplied.get(each.file)) for each in self.unread]
+        unread = [each for each in unread if each.reason]
+        unread.sort(key=lambda each: (not each.named, each.skipped))
         left_out = [f"{len(unread) - _MOST_LISTED:,} more files were not read."] * (
             len(unread) > _MOST_LISTED
         )
         notes = (f"{each.name}: {note}" for each in found for note in each.reading.notes)
         return Findings(
-            series=into_series(sources),
+            series=series,
             events=tuple(event for each in found for event in each.reading.events),
             gpus=tuple({repr(gpu): gpu for gpu in gpus}.values()),  # two looks list the same GPUs
             notes=(*self._notes, *dict.fromkeys(notes), *left_out),
             files=tuple(with_name(file, name) for name, file in saved),
             unread=tuple(unread[:_MOST_LISTED]),
+            source_files=tuple(each for each in supplied.values() if not each.problem),
         )
+
+    def _explained(self, unread: UnreadFile, source: SourceFile | None) -> UnreadFile:
+        """With no reason, if it has been read as source code after all."""
+        if source:
+            return replace(unread, reason=source.problem or "")
+        if unread.file in self._sources and unread.reason == _UNKNOWN_TEXT:
+            return replace(unread, reason="it is source code, and no wave is in a file of that name")
+        return unread
 
 
 def _read(stream: Stream, limits: Limits) -> Iterator[tuple[Reader, Reading | FormatError]]:
@@ -184,9 +209,7 @@ def _read(stream: Stream, limits: Limits) -> Iterator[tuple[Reader, Reading | Fo
 
     chunks = plain_chunks(iter(functools.partial(stream.read, CHUNK), b""), head)
     if not (outcomes := read_text(chunks, text, limits.held_bytes)):
-        raise ForeignFile(
-            "it is text of an unknown kind" if text.strip() else f"{_EMPTY}, but for white space"
-        )
+        raise ForeignFile(_UNKNOWN_TEXT if text.strip() else f"{_EMPTY}, but for white space")
     yield from outcomes
 
 

@@ -3,6 +3,7 @@
 from wavewatch.model.common import Origin, record
 from wavewatch.model.events import Event
 from wavewatch.model.saved import SavedFile, UnreadFile
+from wavewatch.model.sources import SourceFile
 from wavewatch.model.topology import ReportedGpu
 from wavewatch.model.waves import Look
 
@@ -24,3 +25,4 @@ class Findings:
     notes: tuple[str, ...] = ()
     files: tuple[SavedFile, ...] = ()
     unread: tuple[UnreadFile, ...] = ()
+    source_files: tuple[SourceFile, ...] = ()

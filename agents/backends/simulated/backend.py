@@ -11,6 +11,7 @@ from wavewatch.agents.backends.simulated.hosts import nccl_counts, profile, rank
 from wavewatch.agents.backends.simulated.looks import take_look
 from wavewatch.agents.backends.simulated.queues import queue_group
 from wavewatch.agents.backends.simulated.samplers import JUST_BEFORE_S, SAMPLERS, Sampler
+from wavewatch.agents.backends.simulated.sources import sources_of
 from wavewatch.agents.backends.simulated.world import JobRank, Machine
 from wavewatch.formats.intel.names import WAVES_UNSEEN
 from wavewatch.formats.kernel_log.saved import read_log
@@ -87,7 +88,8 @@ class SimulatedBackend:
         if job_rank.state_at(self._now).gpu_lost:
             raise CaptureFailed("its GPU is lost")
         raw_looks = [self._take_look(sampler, job_rank, number * plan.gap_s) for number in range(plan.looks)]
-        return pack(Findings(origin=self.origin, series=(Series(looks=compared(raw_looks)),)))
+        series = Series(looks=compared(raw_looks))
+        return pack(Findings(origin=self.origin, series=(series,), source_files=sources_of(series)))
 
     def _take_look(self, sampler: Sampler, job_rank: JobRank, later_s: float) -> RawLook:
         shape, at = self._machine.shape, self._now + later_s

@@ -3,15 +3,17 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 
 from wavewatch.app.access.callers import Member
-from wavewatch.app.captures.waves import service
+from wavewatch.app.captures.waves import service, sources
 from wavewatch.app.captures.waves.schemas import (
     ClusterDetail,
     DispatchDetail,
+    SourceView,
     WaveDetail,
     WaveSummary,
     WorkgroupDetail,
 )
 from wavewatch.app.core.context import Current
+from wavewatch.app.core.errors import NotFound
 from wavewatch.app.core.listing import Listing, Number, NumberFilter, Paged
 
 PREFIX = "/captures/{capture_id}/dispatches/{index}"
@@ -55,3 +57,12 @@ def get_workgroup(_: Member, opened: Dispatch, workgroup: str) -> WorkgroupDetai
 def get_wave(_: Member, opened: Dispatch, workgroup: str, wave: str) -> WaveDetail:
     """Its lanes in each look, with their call stacks and instructions."""
     return service.get_wave(opened.wave_index, workgroup, wave)
+
+
+@router.get("/workgroups/{workgroup}/waves/{wave}/source")
+def get_source(context: Current, _: Member, opened: Dispatch, workgroup: str, wave: str) -> SourceView:
+    """The source around its line, where the node has sent it or a person has supplied it."""
+    source = sources.source_of(context, opened, service.get_wave(opened.wave_index, workgroup, wave))
+    if source is None:
+        raise NotFound("the binary names no source line for this wave")
+    return source

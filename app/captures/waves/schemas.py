@@ -147,3 +147,14 @@ class WaveDetail:
     lanes_per_wave: int | None
     lanes: tuple[Lanes, ...]  # in the latest look; those that matter most come first
     looks: tuple[WaveInLook, ...]
+
+
+@record
+class SourceView:
+    file: str
+    line: int  # the wave's
+    lines: dict[int, str]  # by number; empty where the server does not have them
+    supplied: bool  # by a person. Otherwise the node has read them
+    mismatch: str | None  # why the binary may be built from another text
+    problem: str | None  # why there are no lines
+    removable: bool  # it was supplied for this capture later

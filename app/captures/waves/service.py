@@ -109,6 +109,11 @@ def get_wave(wave_index: WaveIndex, workgroup: str, key: str) -> WaveDetail:
     )
 
 
+def findings_of(context: Context, capture: CaptureDetail) -> Findings:
+    with _UNPACKING:
+        return _findings(context, capture.id, capture.finished_at)
+
+
 @functools.lru_cache(maxsize=2)
 def _findings(context: Context, capture_id: int, _read_at: float | None) -> Findings:
     """The time is in the key because a repeated upload replaces the findings."""

@@ -24,7 +24,7 @@ _PATH = "/api/v2/alerts"
 _ENDED_AT = func.coalesce(alerts.c.ended_at, incidents.c.resolved_at)
 _ALERTS = select(
     *(alerts.c.incident_id, alerts.c.labels, alerts.c.started_at, _ENDED_AT.label("ended_at")),
-    *(incidents.c.summary, incidents.c.verdict, incidents.c.origin, incidents.c.cause),
+    *(incidents.c.summary, incidents.c.kind, incidents.c.verdict, incidents.c.origin, incidents.c.cause),
 ).join_from(alerts, incidents)
 
 
@@ -51,7 +51,7 @@ def remember(db: Connection, now: float, firing: bool, incident: Incident) -> No
 
 
 def current_alerts(db: Connection, now: float, channel: Channel) -> list[Row]:
-    """Only those that the channel has been sent, unless it takes everything that pages."""
+    """Only those that the channel has been sent, unless it takes everything that alerts."""
     recent = _ENDED_AT.is_(None) | (now - _REPEAT_RESOLVED_S < _ENDED_AT)
     r = recipients.c
     its_own: ColumnElement[bool] = exists().where(r.incident_id == incidents.c.id, r.channel == channel.name)
@@ -86,6 +86,7 @@ def _alert(context: Context, row: Row, now: float) -> dict[str, object]:
             "summary": messages.marked(row.summary, row.origin),
             "verdict": row.verdict,
             "url": link,
+            "what_to_do": messages.first_step(cause or None, row.kind, row.verdict),
         }
         | {label: cause[name] for label, name in (("cause", "kind"), ("action", "action")) if cause},
         "startsAt": rfc3339(min(row.started_at, ends_at)),  # a clock that was set back must not earn a 400

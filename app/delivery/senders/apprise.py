@@ -32,7 +32,8 @@ def send(context: Context, channel: Channel, delivery: Row) -> None:
         notifier = _notifier(channel.url, delivery.recipient)
     except ValueError as error:
         raise DeliveryFailed(str(error)) from error
-    sentence = message.sentence
+    step = message.first_step(channel.route.is_for_owners)
+    sentence = message.sentence + (f"\n\nWhat to do: {step}" if step else "")
     if not is_mail(channel.url):
         # Chat services find mentions and links even in plain text: @everyone, <!channel>, <https://a|b>.
         sentence = re.sub(r"@|<(?=[!#]|\w+:[^:])", rf"\g<0>{_ZERO_WIDTH}", sentence)

@@ -21,7 +21,7 @@ def send(context: Context, channel: Channel, delivery: Row) -> None:
     number = about.alert_count if about else 1
     event = {"routing_key": channel.secret, "dedup_key": _numbered(key, number)}
     if message.status != "resolved":
-        post_json(channel.url, msgspec.json.encode(event | _trigger(message)))
+        post_json(channel.url, msgspec.json.encode(event | _trigger(message, channel.route.is_for_owners)))
     if message.status == "firing" and number > 1:  # under the old key, an acknowledged alert would stay quiet
         earlier = {"dedup_key": _numbered(key, number - 1), "event_action": "resolve"}
         post_json(channel.url, msgspec.json.encode(event | earlier))
@@ -33,7 +33,7 @@ def _numbered(key: str, number: int) -> str:
     return f"{key}-{number}" if number > 1 else key
 
 
-def _trigger(message: Message) -> dict[str, object]:
+def _trigger(message: Message, for_owner: bool) -> dict[str, object]:
     payload: dict[str, object] = {
         "summary": message.sentence[:_LONGEST_SUMMARY],
         "source": "wavewatch",
@@ -48,6 +48,7 @@ def _trigger(message: Message) -> dict[str, object]:
         }
         payload |= {field: name[:_LONGEST_NAME] for field, name in names.items() if name}
         payload |= {"severity": about.severity, "timestamp": messages.rfc3339(about.opened_at)}
-        payload |= {"custom_details": {"cause": about.cause}} if about.cause else {}
+        details = {"cause": about.cause, "what_to_do": message.first_step(for_owner)}
+        payload |= {"custom_details": details} if about.cause else {}
     links = [{"href": message.url, "text": "Open in wavewatch"}]
     return {"event_action": "trigger", "payload": payload, "links": links}

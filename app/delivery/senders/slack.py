@@ -21,6 +21,9 @@ def send(context: Context, channel: Channel, delivery: Row) -> None:
         {"type": "section", "text": {"type": "mrkdwn", "text": f"*<{_escaped(message.url)}|{title}>*"}},
         {"type": "section", "text": {"type": "plain_text", "text": sentence, "emoji": False}},
     ]
+    if step := message.first_step(channel.route.is_for_owners):
+        text = _escaped(f"What to do: {step}")
+        blocks.append({"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}})
     notification = f"{title}\n{sentence}\n{_escaped(message.url)}"
     post_json(channel.url, msgspec.json.encode({"text": notification, "mrkdwn": False, "blocks": blocks}))
 

@@ -44,7 +44,9 @@ def read_upload(request: ReadRequest, body: IO[bytes]) -> ReadUpload:
         raise TooLarge(f"the result is larger than {_LARGEST_DIAGNOSIS >> 20} MiB: send fewer files at once")
     digest = hashlib.sha256(pack(findings) + bytes(request.counters_busy)).hexdigest()
     # Only the pages of waves read findings again.
-    columns["findings"] = pack(Findings(origin=findings.origin, series=findings.series))
+    columns["findings"] = pack(
+        Findings(origin=findings.origin, series=findings.series, source_files=findings.source_files)
+    )
     del findings
     unpack(columns["findings"])  # refuses more waves than those pages may unpack
     return ReadUpload(

@@ -68,7 +68,7 @@ def test_pagerduty_is_triggered_and_resolved_under_one_key(tmp_path, receiver, k
     assert (trigger["event_action"], trigger["routing_key"]) == ("trigger", "k" * 32)
     assert trigger["links"][0]["href"] == f"{server.url}/incidents/1"
     payload = trigger["payload"]
-    assert payload["summary"].startswith(f"{start} 4410 has stood still")
+    assert payload["summary"].startswith(f"{start} 4410 has been stalled")
     assert (payload["source"], payload["severity"], payload["group"]) == ("gpu-07", "critical", "4410")
 
 

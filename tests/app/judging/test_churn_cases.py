@@ -316,7 +316,7 @@ def test_200_jobs_that_stall_together_page_once(server, receiver):
     leap(server, nodes, 270)
     (page,) = pages(receiver)
     assert page["summary"] == (
-        "200 jobs have stood still together for 5 min: job-000, job-001, job-002 and 197 more. "
+        "200 jobs have been stalled together for 5 min: job-000, job-001, job-002 and 197 more. "
         "They share the user ml and the label rack=r1."
     )
     set_all(nodes, "working")

@@ -41,7 +41,7 @@ def test_a_stall_opens_an_incident_at_30_s_and_pages_at_5_minutes(server, receiv
     incident = the_incident(server)
     assert (incident["state"], incident["verdict"], incident["severity"]) == ("open", "suspected", "warning")
     assert incident["summary"] == (
-        "Job 4410 has stood still for 30 s. 3 ranks spin on the GPU; rank 2 (gpu-07, GPU 2) runs no kernel."
+        "Job 4410 has been stalled for 30 s. 3 ranks spin on the GPU; rank 2 (gpu-07, GPU 2) runs no kernel."
     )
     leap(server, [node], 260)
     assert receiver.messages == []

@@ -178,7 +178,7 @@ def test_the_tree(recorded):
         "cluster.1.nvcudmp, cluster.2.nvcudmp  2 looks  STUCK",
         f"STUCK  {kernel}  16 waves  NVIDIA H100 80GB HBM3 at 00:06.0",
         "work-items  grid (1024,4,1), cluster (256,2,1), workgroup (128,1,1)",
-        "evidence  the same 16 waves in both looks; no register changed in the 16 waves compared",
+        "evidence  the same 16 waves in both snapshots; no register changed in the 16 waves compared",
         f"1 wave  polling  workloads.cu:33  {kernel}",
         f"15 waves  at the cluster barrier  workloads.cu:34  {kernel}",
         "suspect  wave 1 of workgroup (5,2,0) in cluster (2,1,0), lanes 0-31  it is not parked at a barrier",

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from wavewatch.cli.client.api import Api, ApiError
 from wavewatch.cli.client.flags import TIMED_OUT
-from wavewatch.cli.client.incident_view import Facts, cause_facts
+from wavewatch.cli.client.incident_view import Rows, cause_facts
 from wavewatch.cli.client.layout import Blocks, coloured, facts, origin_mark, text
 from wavewatch.cli.client.lookup import job_id
 from wavewatch.cli.client.polling import Poll
@@ -99,7 +99,7 @@ def _confirm(question: str) -> None:
 def _blocks(result: _Capture, who: str, page: str) -> Blocks:
     diagnosis = result.diagnosis or _Diagnosis()
     evidence = diagnosis.dispatches[0].evidence if diagnosis.dispatches else ()
-    rows: Facts = [
+    rows: Rows = [
         ("Verdict", coloured(result.verdict or "unknown")),
         *(row for row in (cause_facts(diagnosis.cause) if diagnosis.cause else ()) if row[0] != "Suspect"),
         ("Kernel", result.kernel and short_name(result.kernel)),

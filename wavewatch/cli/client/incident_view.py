@@ -6,14 +6,14 @@ from rich.tree import Tree
 from wavewatch.cli.client.layout import Blocks, Part, coloured, facts, heading, text
 from wavewatch.cli.client.records import Cause, Incident, Stack, Suspect
 from wavewatch.cli.client.text import age, clock
-from wavewatch.diagnosis.wording import listing, short_name
+from wavewatch.diagnosis.wording import entry_kind, listing, short_name
 
-Facts = list[tuple[str, Part]]
+Rows = list[tuple[str, Part]]
 _MOST_SUSPECTS = 8
 _MOST_CAPTURE_ENTRIES = 4
 
 
-def cause_facts(cause: Cause | None, known: Suspect | None = None) -> Facts:
+def cause_facts(cause: Cause | None, known: Suspect | None = None) -> Rows:
     """`known` is the incident's own suspect, which has the GPU's index."""
     if cause is None:
         return [("Cause", "unknown"), ("Suspect", _suspect(known, known) if known else None)]
@@ -35,11 +35,11 @@ def _suspect(who: Suspect, known: Suspect | None) -> str:
     return ", ".join(filter(None, (name, gpu, f"pid {who.pid}" if who.pid else None)))
 
 
-def step_facts(incident: Incident) -> Facts:
+def step_facts(incident: Incident) -> Rows:
     return [("" if n else "Do", step) for n, step in enumerate(incident.next_steps)]
 
 
-def verdict_facts(incident: Incident, cause: Incident | None = None) -> Facts:
+def verdict_facts(incident: Incident, cause: Incident | None = None) -> Rows:
     """`cause` is the incident that it is folded into."""
     quote = f": {cause.summary}" if cause else ""
     folded = listing([str(each) for each in incident.folded], 20) if incident.folded else None
@@ -95,7 +95,9 @@ def timeline_blocks(incident: Incident, whole: bool = False) -> Blocks:
     entries = [each for each in incident.timeline if each.kind != "capture"]
     if whole or len(incident.timeline) - len(entries) <= _MOST_CAPTURE_ENTRIES:
         entries = list(incident.timeline)
-    rows: Facts = [(clock(each.at), text((f"{each.kind}:", "bold"), each.text)) for each in entries]
+    rows: Rows = [
+        (clock(each.at), text((f"{entry_kind(each.kind)}:", "bold"), each.text)) for each in entries
+    ]
     if hidden := len(incident.timeline) - len(entries):
         rows.append(("", (f"and {hidden} lines about captures: wavewatch incident {incident.id}", "dim")))
     return [*heading(f"Timeline of incident {incident.id}"), facts(rows)] if rows else []

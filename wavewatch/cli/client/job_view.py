@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from wavewatch.cli.client.incident_table import incident_table
 from wavewatch.cli.client.incident_view import (
-    Facts,
+    Rows,
     cause_facts,
     evidence_blocks,
     timeline_blocks,
@@ -57,7 +57,7 @@ def _leading(job: Job) -> tuple[Incident | None, Incident | None]:
     return leading, by_id.get(leading.folded_into) if leading else None
 
 
-def _without_incident(job: Job) -> Facts:
+def _without_incident(job: Job) -> Rows:
     if job.ended_at:
         return cause_facts(job.ending.cause) if job.ending and job.ending.cause else []
     percent = job.pace and job.pace.percent
@@ -68,7 +68,7 @@ def _without_incident(job: Job) -> Facts:
     ]
 
 
-def _rank_facts(ranks: tuple[Rank, ...]) -> Facts:
+def _rank_facts(ranks: tuple[Rank, ...]) -> Rows:
     """By state, with the rarest first."""
     groups: dict[str, list[Rank]] = defaultdict(list)
     for rank in ranks:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from wavewatch.cli.client.api import Api, ApiError
 from wavewatch.cli.client.incident_table import incident_table
-from wavewatch.cli.client.incident_view import Facts, verdict_facts
+from wavewatch.cli.client.incident_view import Rows, verdict_facts
 from wavewatch.cli.client.layout import Blocks, Columns, Part, coloured, facts, heading, origin_mark, text
 from wavewatch.cli.client.lookup import full_incident
 from wavewatch.cli.client.records import Incident, Process
@@ -114,7 +114,7 @@ def node_blocks(api: Api, answer: dict[str, Any]) -> Blocks:
     return [*blocks, text(), text((f"{api.url}/nodes/{quote(node.name)}", "dim"))]
 
 
-def _node_facts(node: _Node) -> Facts:
+def _node_facts(node: _Node) -> Rows:
     pulse = f"{age(node.last_pulse_at)} ago" if node.last_pulse_at else "never"
     versions, maintenance = node.inventory.versions if node.inventory else {}, None
     if silence := node.maintenance:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wavewatch.diagnosis.detection import About, Finding, Level, NodeDetector
-from wavewatch.diagnosis.driver_events import cause_of_event, describe, event_name, evidence_of
+from wavewatch.diagnosis.driver_events import cause_of_event, event_name, evidence_of, with_remedy
 from wavewatch.diagnosis.node_facts import (
     events_by_device,
     gpu_failure,
@@ -15,13 +15,16 @@ from wavewatch.model.causes import CauseSuspect
 
 def check(view: NodeView) -> Iterator[Finding]:
     for address, events in events_by_device(view, "critical").items():
+        cause = cause_of_event(events[0], CauseSuspect(node=view.name))
+        sentence, remedy = with_remedy(events[0], cause)
         yield gpu_failure(
             view,
             address,
             "faulted",
             Level.FAULTED,
-            f"has faulted. {describe(events[0])}",
-            cause=cause_of_event(events[0], CauseSuspect(node=view.name)),
+            f"has faulted. {sentence}",
+            cause=cause,
+            remedy=remedy,
             alert_after_s=0,
             group=f"reported {event_name(events[0])}",
             evidence=evidence_of(events),

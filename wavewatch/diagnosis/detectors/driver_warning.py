@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wavewatch.diagnosis.detection import About, Finding, Level, NodeDetector
-from wavewatch.diagnosis.driver_events import cause_of_event, describe, evidence_of
+from wavewatch.diagnosis.driver_events import cause_of_event, evidence_of, with_remedy
 from wavewatch.diagnosis.host_facts import has_own_check
 from wavewatch.diagnosis.node_facts import (
     device_name,
@@ -27,13 +27,16 @@ def check(view: NodeView) -> Iterator[Finding]:
         suspect = CauseSuspect(rank=number, pid=last.pid, node=view.name, pci_address=address)
         subject = device_name(view, address) if last.vendor or address else f"Node {view.name}"
         named = (f"the driver names a process of job {rank.job_name}",) if rank else ()
+        cause = cause_of_event(last, suspect)
+        sentence, remedy = with_remedy(last, cause)
         yield Finding(
             kind="gpu",
             device=address,
             verdict="driver-warning",
             level=Level.WARNING,
-            summary=f"{subject} has a warning. {describe(last)}",
-            cause=cause_of_event(last, suspect),
+            summary=f"{subject} has a warning. {sentence}",
+            remedy=remedy,
+            cause=cause,
             evidence=evidence_of(events) + named,
             follows=tuple({f"{view.name}/pid {each.pid}": None for each in events if each.pid}),
             affected=tuple(ranks_named(view, events)),

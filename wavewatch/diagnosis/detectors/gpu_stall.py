@@ -29,7 +29,7 @@ def check(view: NodeView) -> Iterator[Finding]:
                 device=address,
                 verdict="suspected",
                 level=Level.STALLED,
-                summary=f"{device_name(view, address)} has stood still for {duration(stalled_s)}, "
+                summary=f"{device_name(view, address)} has been stalled for {duration(stalled_s)}, "
                 "for a process that cannot be seen.",
                 cause=device_cause(view, address, "unknown", "investigate"),
                 evidence=(reading.evidence,) if reading.evidence else (),

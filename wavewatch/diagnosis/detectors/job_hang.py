@@ -6,6 +6,7 @@ from dataclasses import replace
 from wavewatch.diagnosis import holds
 from wavewatch.diagnosis.causes import cause_of_hang
 from wavewatch.diagnosis.detection import About, Finding, JobDetector, Level
+from wavewatch.diagnosis.job_evidence import about_ranks
 from wavewatch.diagnosis.jobs import judge_job
 from wavewatch.diagnosis.node_causes import with_node_faults
 from wavewatch.diagnosis.probed_jobs import with_probes, without_blame
@@ -39,7 +40,7 @@ def check(view: JobView) -> Iterator[Finding]:
         level=Level.STALLED,
         summary=judged.summary,
         cause=cause,
-        evidence=judged.evidence,
+        evidence=(*about_ranks(ranks, index, judged.suspect_node), *judged.evidence),
         lasted_s=judged.still_s,
         alert_after_s=None
         if held == holds.LONE
@@ -67,7 +68,7 @@ def _group(verdict: str, cause: Cause) -> str:
     """Bugs in different kernels are different troubles."""
     if verdict in _IN_A_KERNEL:
         return _IN_A_KERNEL[verdict] + (f" in {cause.function[:100]}" if cause.function else "")
-    return f"{'been idle' if verdict == 'idle' else 'stood still'} together for {{duration}}"
+    return f"{'been idle' if verdict == 'idle' else 'been stalled'} together for {{duration}}"
 
 
 def _thresholds(view: JobView) -> Timings:

@@ -61,12 +61,12 @@ def _explain(view: JobView, slow: SlowView, found: list[Straggler], node: str | 
 
 
 def _evidence(view: JobView, slow: SlowView, found: list[Straggler]) -> Iterator[str]:
-    track = slow.track
+    track, mark = slow.track, "" if found[1:] else ", the suspect,"
+    yield from (f"{view.ranks[each.rank].label}{mark} {each.why}" for each in found[:_MOST_LISTED])
     yield (
-        f"its pace is its GPUs' {_MEASURES[track.source or 'memory']}; the usual one is the median of"
-        f" {count(len(track.usual_rates), 'minute')} before the drop"
+        f"the job's pace is measured as its GPUs' {_MEASURES[track.source or 'memory']}; its usual pace is"
+        f" the median of {count(len(track.usual_rates), 'minute')} before the drop"
     )
-    yield from (f"{view.ranks[each.rank].label} {each.why}" for each in found[:_MOST_LISTED] if found[1:])
     if found:
         return
     if places := commonest_places(slow.profiles.values()):

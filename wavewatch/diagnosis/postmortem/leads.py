@@ -30,7 +30,7 @@ def from_stacks(case: Case) -> Conclusion | None:
     is_proven = stacks.repeated or bool(case.silence.witnesses)
     return Conclusion(
         verdict="stuck" if found.urgency == "certain" and is_proven else "waiting",
-        summary=found.sentence + " One look does not prove a hang." * (not is_proven),
+        summary=found.sentence + " One snapshot does not prove a hang." * (not is_proven),
         cause=replace(found.cause, suspects=case.suspects(odd)),
         claims=(*case.stack_claims("first", odd), *rest, *case.logs.claims("echo")),
         collect=() if is_proven else (collect.STACKS,),

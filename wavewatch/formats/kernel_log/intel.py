@@ -58,7 +58,7 @@ _JOB_TIMEOUT = Fault(
     outcome=True,
 )
 _NEVER_STARTED = _JOB_TIMEOUT._replace(
-    kind="job-stalled", meaning="Work on a queue never started, or its clock stood still.", outcome=False
+    kind="job-stalled", meaning="Work on a queue never started, or its clock stopped.", outcome=False
 )
 _KERNEL_JOB_TIMEOUT = Fault(
     "job-timeout",

@@ -10,7 +10,7 @@ def read(text: str) -> Reading:
     looks = guc_info.parse(text)
     notes = []
     if len(looks) > _MOST_LOOKS:
-        notes.append(f"only the last {_MOST_LOOKS} of its {len(looks):,} looks are kept.")
+        notes.append(f"only the last {_MOST_LOOKS} of its {len(looks):,} snapshots are kept.")
         looks = looks[-_MOST_LOOKS:]
     if any(look.cut for look in looks):
         notes.append("the file is cut, so queues may be missing.")
