@@ -24,7 +24,7 @@ class Arguments(TypedDict):
     folders: list[str]
     suffixes: list[str]
     largest: int
-    deadline_s: int
+    deadline_s: float
 
 
 class Answer(TypedDict, total=False):
@@ -45,7 +45,7 @@ def refusal(path: str, folders: list[str], suffixes: list[str]) -> str | None:
 
 
 def main(arguments: Arguments) -> None:
-    signal.alarm(arguments["deadline_s"])  # also with the capture dead
+    signal.setitimer(signal.ITIMER_REAL, arguments["deadline_s"])  # also with the capture dead
     try:
         enter(arguments["proc"], arguments["rights"])
         os.close(arguments["proc"])

@@ -20,7 +20,7 @@ from wavewatch.model.findings import Findings
 from wavewatch.model.processes import Process
 from wavewatch.model.sources import LARGEST_SOURCE, SOURCE_SUFFIXES, SourceFile
 
-DEADLINE_S = 5
+DEADLINE_S = 5.0
 _LONGEST_PATH = 4096
 _MOST_REFUSALS = 32
 
@@ -66,7 +66,7 @@ def _read(process: Process, paths: list[str], folders: Sequence[str]) -> list[An
         return msgspec.json.decode(helper.communicate(timeout=DEADLINE_S)[0], type=list[Answer])
     except subprocess.TimeoutExpired:
         kill_session(helper, wait_s=1)
-        raise CaptureFailed(f"its file system did not answer within {DEADLINE_S} s") from None
+        raise CaptureFailed(f"its file system did not answer within {DEADLINE_S:g} s") from None
 
 
 def _source(path: str, answer: Answer, wanted: Wanted, process: Process) -> SourceFile:

@@ -79,9 +79,13 @@ def _to_capture(incident: IncidentDetail, suspect: Rank | None) -> Rank | None:
     cause = incident.cause
     if incident.verdict == "slow" or (cause and (cause.kind not in _IN_THE_WAVES or cause.action == "none")):
         return None
-    return next(
-        (rank for rank in ([suspect] if suspect else incident.ranks) if rank.state == "stalled"), None
-    )
+    if suspect:  # of an idle one, a capture gives only the stack
+        return (
+            suspect
+            if suspect.state == "stalled" or (suspect.state == "idle" and not incident.stacks)
+            else None
+        )
+    return next((rank for rank in incident.ranks if rank.state == "stalled"), None)
 
 
 def suspect_of(context: Context, scope: Scope, job: JobDetail) -> Rank | None:

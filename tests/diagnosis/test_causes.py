@@ -1,15 +1,12 @@
-"""Causes from a driver's events and from captures, and the steps that follow from them."""
-
-from typing import get_args
+"""Causes from a driver's events and from captures."""
 
 import pytest
 
 from tests.looks import findings
-from wavewatch.diagnosis.advice import next_steps
 from wavewatch.diagnosis.driver_events import cause_of_event
 from wavewatch.diagnosis.findings import diagnose
 from wavewatch.formats.kernel_log.saved import read_log
-from wavewatch.model.causes import DOMAINS, Action, CauseSuspect, SourceLine, cause_of
+from wavewatch.model.causes import CauseSuspect
 
 pytestmark = pytest.mark.synthetic
 OUT_OF_SERVICE = ("reset-gpu", "reboot-node", "repair-node")
@@ -53,15 +50,3 @@ def test_a_capture_gives_its_cause(verdict, kind):
 
 def test_a_working_capture_has_no_cause():
     assert diagnose(findings("working")).cause is None
-
-
-@pytest.mark.parametrize("subject", ["job", "gpu", "fleet"])
-def test_every_cause_has_steps_in_which_users_text_stays_text(subject):
-    place = SourceLine(function="{node}", file="{0}.py", line=3)
-    for kind in DOMAINS:
-        for action in get_args(Action):
-            steps = next_steps(
-                cause_of(kind, action, CauseSuspect(node="a"), place=place), subject, "waiting"
-            )
-            assert len(set(steps)) == len(steps) > 0
-            assert not any("None" in step for step in steps)

@@ -131,4 +131,5 @@ def worst_of(findings: Iterable[Finding]) -> Finding:
     """Of one subject's findings, with the evidence of them all."""
     first, *rest = ordered = sorted(findings, key=lambda each: -each.level)
     evidence = dict.fromkeys(line for each in ordered for line in each.evidence)
-    return replace(first, evidence=tuple(evidence)) if rest else first
+    new = (line for line in evidence if not any(other.endswith(f": {line}.") for other in evidence))
+    return replace(first, evidence=tuple(new)) if rest else first

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from wavewatch.diagnosis.driver_events import cause_of_event, describe
+from wavewatch.diagnosis.driver_events import cause_of_event, with_remedy
 from wavewatch.diagnosis.ended_runs import EndedRank, EndedRun, EndReason, JobEnding, RunEvent, names
 from wavewatch.diagnosis.wording import capitalised, count, duration, listing
 from wavewatch.model.causes import CauseSuspect, cause_of
@@ -77,7 +77,7 @@ def _faults(run: EndedRun) -> Iterator[EndReason]:
     when = f"{duration(max(run.ended_at - first.at, 0))} before it ended"
     yield EndReason(
         kind="fault",
-        text=f"A fault hit {whose}, {when}. {describe(event)} {event.action or ''}".rstrip(),
+        text=f"A fault hit {whose}, {when}. {with_remedy(event, cause)[0]}",
         cause=cause,
     )
 

@@ -12,7 +12,7 @@ _FOR_THE_OWNER: dict[str, Steps] = {
         "fix the kernel that faults{place}.",
         "If other jobs fault on this GPU too, an operator should drain {node} and test the GPU.",
     ),
-    "collective-mismatch": ("make all ranks call the same collective{place}.", _CANNOT_END),
+    "collective-mismatch": ("find why {rank} calls a mismatched collective{place}.", _CANNOT_END),
     "data-loader": (
         "check the data loader of {rank}{place}.",
         "If its workers wait for a file, an operator should check that file system.",
@@ -48,7 +48,7 @@ _IDLE = (
     RESTART,
 )
 _POLLING = (
-    "check whether the kernel{place} is meant to wait for work.",
+    "check whether the kernel{place} waits for work by design.",
     "If it is, start the job with WAVEWATCH_PROFILE=service.",
     "If it is not, restart the job from its last checkpoint.",
 )
@@ -88,8 +88,8 @@ def of_a_job(cause: Cause, verdict: str, for_owner: bool) -> Steps:
         steps = _FOR_THE_OWNER[cause.kind]
     elif cause.kind == "rank-absent" and cause.file:
         steps = _ABSENT_AT_A_PLACE
-    elif cause.kind == "rank-absent" and cause.suspects:
-        return _ABSENT
+    elif cause.kind == "rank-absent":
+        return _ABSENT if cause.suspects else _WAITING
     elif verdict == "polling":
         steps = _POLLING
     else:

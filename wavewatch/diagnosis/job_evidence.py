@@ -1,4 +1,4 @@
-"""The first lines of a hang's evidence: what the suspect shows, and then what the other ranks show."""
+"""Orders a hang's evidence: what the suspect shows, and then what the other ranks show."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,9 +17,15 @@ _STATES = {
 }
 
 
-def about_ranks(ranks: Sequence[Rank], index: int | None, suspect_node: str | None) -> list[str]:
-    """`index` is the suspect's."""
-    suspect, lines = None if index is None else ranks[index], []
+def led_by_suspect(
+    more: Sequence[str], ranks: Sequence[Rank], suspect: Rank | None, suspect_node: str | None
+) -> tuple[str, ...]:
+    lines = (*_about_ranks(ranks, suspect, suspect_node), *more)
+    return tuple(sorted(lines, key=lambda line: not line.startswith(suspect.label))) if suspect else lines
+
+
+def _about_ranks(ranks: Sequence[Rank], suspect: Rank | None, suspect_node: str | None) -> list[str]:
+    lines = []
     if suspect:
         lines.append(f"{suspect.label}{', the suspect' if ranks[1:] else ''}: {_shown_by(suspect)}")
     elif there := [rank for rank in ranks if rank.node == suspect_node]:
@@ -34,7 +40,9 @@ def about_ranks(ranks: Sequence[Rank], index: int | None, suspect_node: str | No
         lines.append(f"{others[0].label}{among}: {_shown_by(others[0])}")
     if len(ranks) > 1:
         numbers = Counter(rank.state for rank in ranks).most_common()
-        lines.append(f"all {len(ranks):,} ranks: {', '.join(f'{n:,} {state}' for state, n in numbers)}")
+        parts = [f"{n:,} {'is' if n == 1 else 'are'} {state}" for state, n in numbers]
+        alike = f"all {len(ranks):,} ranks are {numbers[0][0]}"
+        lines.append(f"of the {len(ranks):,} ranks, {listing(parts, len(parts))}" if parts[1:] else alike)
     return lines
 
 

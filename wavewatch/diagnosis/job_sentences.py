@@ -62,7 +62,7 @@ def nobody(ranks: Sequence[Rank], found: OddRanks, node: str | None) -> str:
         return f"The GPU of {stalled[0].label} is busy, and does next to no work."
     waiters = _waiters(len(stalled), _operation(stalled, None))
     if node and set(found.odd.values()) == {"silent"}:
-        return f"{waiters}; node {node}, with {len(found.odd):,} more, has stopped reporting."
+        return f"{waiters}; {len(found.odd):,} more are on {node}, which has stopped reporting."
     if node:
         return f"{waiters}; the {len(found.odd):,} that stand out are all on {node}."
     return f"{waiters}, and no single rank of the {len(ranks):,} stands out."

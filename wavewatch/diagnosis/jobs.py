@@ -97,6 +97,8 @@ def _judge_idle(name: str, ranks: Sequence[Rank], timings: Timings) -> JobJudgem
     if still_s < timings.idle_after_s or not was_working or live[0].process.profile == "service":
         return None
     summary = words.opening(name, "idle", still_s)
-    summary += f" All {len(live):,} ranks wait on the host, as for storage, the network or data."
+    summary += (
+        f" All {len(live):,} ranks wait on the host, perhaps for storage, the network or a data loader."
+    )
     evidence = ("the job was working, and now no rank runs a kernel",)
     return JobJudgement(verdict="idle", still_s=still_s, summary=summary, evidence=evidence)

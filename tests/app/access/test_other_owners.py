@@ -178,7 +178,8 @@ def test_only_these_routes_let_a_limited_caller_change_anything(site):
     viewer = {
         f"/incidents/{{incident_id}}/{verb}" for verb in ("acknowledge", "unacknowledge", "acknowledgement")
     }
-    viewer |= {"/jobs/{job_id}/probes", "/account"}
+    source = "/captures/{capture_id}/dispatches/{index}/workgroups/{workgroup}/waves/{wave}/source"
+    viewer |= {"/jobs/{job_id}/probes", "/account", source, f"{source}/remove"}
     operator = {f"/captures/{{capture_id}}/{verb}" for verb in ("attach", "detach", "attachments")}
     operator |= {"/upload", "/uploads", "/captures", "/nodes/{name}/processes/{pid}/captures"}
     assert (let_in("viewer"), let_in("operator")) == (viewer, viewer | operator)

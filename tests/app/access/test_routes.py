@@ -76,6 +76,7 @@ NEEDS = {
         GET ~/captures/{}/dispatches/{}/waves
         GET ~/captures/{}/dispatches/{}/workgroups/{}
         GET ~/captures/{}/dispatches/{}/workgroups/{}/waves/{}
+        GET ~/captures/{}/dispatches/{}/workgroups/{}/waves/{}/source
         GET ~/changes
         GET ~/events
         GET ~/fleet/coverage
@@ -117,6 +118,8 @@ NEEDS = {
     "operator": """
         POST /captures/{}/attach
         POST /captures/{}/detach
+        POST /captures/{}/dispatches/{}/workgroups/{}/waves/{}/source
+        POST /captures/{}/dispatches/{}/workgroups/{}/waves/{}/source/remove
         POST /incidents/{}/acknowledge
         POST /incidents/{}/escalate
         POST /incidents/{}/meant-to-wait

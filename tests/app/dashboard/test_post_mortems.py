@@ -189,7 +189,7 @@ def test_all_that_an_upload_says_stays_text_and_fits(site, browse, text):
             assert_fits(page)
     titles = (
         "First failure",
-        "Echoes",
+        "What followed",
         "Evidence",
         "Leads",
         "What to collect next time",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from wavewatch.diagnosis import holds
 from wavewatch.diagnosis.causes import cause_of_hang
 from wavewatch.diagnosis.detection import About, Finding, JobDetector, Level
-from wavewatch.diagnosis.job_evidence import about_ranks
+from wavewatch.diagnosis.job_evidence import led_by_suspect
 from wavewatch.diagnosis.jobs import judge_job
 from wavewatch.diagnosis.node_causes import with_node_faults
 from wavewatch.diagnosis.probed_jobs import with_probes, without_blame
@@ -40,7 +40,7 @@ def check(view: JobView) -> Iterator[Finding]:
         level=Level.STALLED,
         summary=judged.summary,
         cause=cause,
-        evidence=(*about_ranks(ranks, index, judged.suspect_node), *judged.evidence),
+        evidence=led_by_suspect(judged.evidence, ranks, suspect, judged.suspect_node),
         lasted_s=judged.still_s,
         alert_after_s=None
         if held == holds.LONE
