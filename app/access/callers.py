@@ -1,10 +1,12 @@
 """Who makes a request. Each route names the role that it needs in its signature."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from sqlalchemy.exc import SQLAlchemyError
 
 from wavewatch.app.access.cookies import read_cookie
 from wavewatch.app.access.service import identify
@@ -42,6 +44,14 @@ def _identified(request: Request, context: Context, bearer: HTTPAuthorizationCre
         refuse_other_sites(request)
         return identify(context, cookie, ("browser",))
     raise NotSignedIn("send a token, as `Authorization: Bearer TOKEN`")
+
+
+def signed_in_caller(request: Request) -> Caller | None:
+    """Only for the menu of an error's page."""
+    if cookie := read_cookie(request):
+        with suppress(NotSignedIn, SQLAlchemyError):
+            return identify(request.app.state.context, cookie, ("browser",))
+    return None
 
 
 def _needs(role: Role, if_limited: Role | None = None) -> Callable[[Caller], Awaitable[Caller]]:

@@ -30,9 +30,9 @@ def scope_from(texts: Sequence[str] | None) -> Scope:
     try:
         owners = parse_owners(texts)
     except ValueError as error:
-        raise Invalid(str(error)) from None
+        raise Invalid(str(error), field="owners") from None
     if not owners:
-        raise Invalid("the list of owners is empty: name one, or choose everyone's jobs")
+        raise Invalid("the list of owners is empty: name one, or choose everyone's jobs", field="owners")
     return Scope(frozenset(owners))
 
 
@@ -45,7 +45,9 @@ def scope_from_form(texts: Sequence[str] | None, everyone: bool) -> Scope | None
 
 def check_limit(role: Role, scope: Scope) -> None:
     if scope.limited and role not in ("viewer", "operator"):
-        raise Invalid(f"an {role} cannot be limited to owners: only a viewer or an operator can")
+        raise Invalid(
+            f"an {role} cannot be limited to owners: only a viewer or an operator can", field="owners"
+        )
 
 
 def owner_names(scope: Scope) -> tuple[str, ...] | None:

@@ -22,7 +22,9 @@ _ONE_AT_A_TIME = threading.Lock()  # a hash takes 64 MiB
 
 def hash_password(password: str) -> str:
     if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
-        raise Invalid(f"a password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD:,} characters")
+        raise Invalid(
+            f"a password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD:,} characters", field="password"
+        )
     from argon2 import PasswordHasher
 
     with _ONE_AT_A_TIME:
@@ -42,7 +44,7 @@ def check_password(context: Context, name: str, password: str, address: str) -> 
             return user
         # What was typed as a name may be a password.
         audit.note(db, context.now(), user.name if user else "no user", "sign-in.failed", f"from {address}")
-    raise NotSignedIn(_WRONG)
+    raise NotSignedIn(_WRONG, field="password")
 
 
 def sign_in(context: Context, name: str, password: str, address: str) -> str:
@@ -50,7 +52,7 @@ def sign_in(context: Context, name: str, password: str, address: str) -> str:
     unchanged = select(users.c.id).where(users.c.id == user.id, users.c.password_hash == user.password_hash)
     with context.database.write() as db:
         if db.scalar(unchanged.with_for_update()) is None:
-            raise NotSignedIn(_WRONG)
+            raise NotSignedIn(_WRONG, field="password")
         return start_user_session(
             db, context.now(), user.id, BROWSER_LIFE_S, f"with a password, from {address}"
         )

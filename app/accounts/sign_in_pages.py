@@ -48,13 +48,16 @@ def sign_in(
     refuse_other_sites(request)
     token, address = token.strip(), address_of(request)
     try:
+        if not (name or token):
+            raise NotSignedIn("enter your name and password, or a token", field="name")
         # A password manager may fill the fields that the person did not mean.
         if name and not token.startswith("ww_"):
             session = passwords.sign_in(context, name, password, address)
         else:
             session = service.start_browser_session(context, token, address)
     except Problem as problem:
-        return sign_in_form(request, context, target, problem)
+        problem.field = problem.field or ("token" if token else None)
+        return sign_in_form(request, context, target, problem, name)
     return _signed_in(request, context, session, target)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 from fastapi import APIRouter, Form, Request, Response
 
 from wavewatch.app.access.callers import Admin
-from wavewatch.app.accounts import tokens
+from wavewatch.app.accounts import shown_once, tokens
 from wavewatch.app.accounts.limits import OwnersInput, Ticked, scope_from_form
 from wavewatch.app.core.context import Context, Current
 from wavewatch.app.core.errors import Problem
@@ -28,7 +28,10 @@ def tokens_page(
     kind: tokens.Listed = "api",
     name: str = "",
 ) -> Response:
-    return _render(request, context, caller, window, kind, name.strip())
+    def page(issued: tokens.IssuedToken | None) -> Response:
+        return _render(request, context, caller, window, kind, name.strip(), issued=issued)
+
+    return shown_once.show(request, context, caller, page)
 
 
 @router.post("/tokens")
@@ -50,7 +53,11 @@ def create_token(
         return _render(
             request, context, caller, Window(), "api", "", problem.status, problem=problem, typed=typed
         )
-    return _render(request, context, caller, Window(), "api", "", issued=issued)
+
+    def page(issued: tokens.IssuedToken | None) -> Response:
+        return _render(request, context, caller, Window(), "api", "", issued=issued)
+
+    return shown_once.hand_over(request, caller, issued, "/tokens", page)
 
 
 @router.post("/tokens/{token_id}/expiry")

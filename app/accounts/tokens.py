@@ -72,7 +72,7 @@ def issue(
 ) -> IssuedToken:
     """It never has more rights than the user behind `caller`. An agent's is exempt: it reads nothing."""
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
-        raise Invalid(f"a token's name is one line of 1 to {LONGEST_NAME} characters")
+        raise Invalid(f"a token's name is one line of 1 to {LONGEST_NAME} characters", field="name")
     check_limit(role, scope)
     now, owners = context.now(), stored_owners(scope.owners)
     with context.database.write() as db:
@@ -84,6 +84,13 @@ def issue(
         until = "" if life_s is None else f", until {_expiry(row.expires_at)}"
         audit.note(db, now, actor, "token.created", f"{_label(row)}, {role_and_limit(role, scope)}{until}")
     return IssuedToken(**_fields(row), token=token)
+
+
+def made_by(context: Context, actor: str, token: str) -> IssuedToken | None:
+    its = TOKENS_WITH_RIGHTS.where(tokens.c.digest == digest(token), tokens.c.created_by == actor)
+    with context.database.read() as db:
+        row = db.execute(its).first()
+    return IssuedToken(**_fields(row), token=token) if row else None
 
 
 def change(

@@ -86,7 +86,7 @@ def change_password(
 ) -> Response:
     try:
         if new != again:
-            raise Invalid("the two new passwords differ")
+            raise Invalid("the two new passwords differ", field="again")
         users.change_own_password(context, caller, present, new, address_of(request))
     except Problem as problem:
         return _account(request, context, caller, problem.status, problem=problem)
@@ -99,7 +99,7 @@ def make_account(
 ) -> Response:
     try:
         if new != again:
-            raise Invalid("the two passwords differ")
+            raise Invalid("the two passwords differ", field="again")
         session = users.make_own_account(context, caller, name.strip().lower(), new, address_of(request))
     except Problem as problem:
         return _account(request, context, caller, problem.status, problem=problem, typed=name)

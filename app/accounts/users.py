@@ -42,7 +42,8 @@ def list_users(context: Context, window: Window, role: tuple[PersonRole, ...] = 
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
         raise Invalid(
-            "a name has up to 64 small letters, digits and . _ @ + -, and starts with a letter or digit"
+            "a name has up to 64 small letters, digits and . _ @ + -, and starts with a letter or digit",
+            field="name",
         )
 
 
@@ -61,7 +62,7 @@ def add_user(
     with context.database.write() as db:
         user_id = insert_if_new(db, users, values)
         if user_id is None:
-            raise Conflict(f"there is a user {name} already")
+            raise Conflict(f"there is a user {name} already", field="name")
         if role == "admin":
             withdraw_links(db)
         audit.note(db, context.now(), actor, "user.added", f"{name}, {role_and_limit(role, scope)}")
@@ -126,7 +127,7 @@ def change_own_password(context: Context, caller: Caller, present: str, new: str
     try:
         check_password(context, caller.name, present, address)
     except NotSignedIn:
-        raise Forbidden("the present password is wrong") from None
+        raise Forbidden("the current password is wrong", field="present") from None
     change_user(context, caller.name, caller.name, password=new, caller=caller)
 
 

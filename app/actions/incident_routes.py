@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from wavewatch.app.access.callers import Admin, Operator, Responder
-from wavewatch.app.actions import evidence, triage
+from wavewatch.app.actions import evidence, ignoring, triage
 from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Number
 from wavewatch.app.incidents.schemas import IncidentDetail
@@ -15,7 +15,7 @@ router = APIRouter(tags=["incidents"])
 
 @router.put("/incidents/{incident_id}/acknowledgement")
 def acknowledge(context: Current, caller: Responder, incident_id: Number) -> IncidentDetail:
-    """Somebody is on it, so it neither pages nor escalates, unless it gets worse."""
+    """Somebody is on it, so it neither alerts nor escalates, unless it gets worse."""
     triage.acknowledge(context, caller.scope, caller.name, incident_id)
     return get_incident(context, caller.scope, incident_id)
 
@@ -28,7 +28,7 @@ def take_acknowledgement_back(context: Current, caller: Responder, incident_id: 
 
 @router.post("/incidents/{incident_id}/escalation")
 def escalate(context: Current, caller: Operator, incident_id: Number) -> IncidentDetail:
-    """Pages now, as critical, whatever holds it back."""
+    """Alerts now, as critical, whatever holds it back."""
     triage.escalate(context, caller.name, incident_id)
     return get_incident(context, caller.scope, incident_id)
 
@@ -47,10 +47,10 @@ def mean_to_wait(
     context: Current,
     caller: Operator,
     incident_id: Number,
-    duration_s: Annotated[float, Query(gt=0, le=LONGEST_SILENCE_S)] = triage.MEANT_TO_WAIT_S,
+    duration_s: Annotated[float, Query(gt=0, le=LONGEST_SILENCE_S)] = ignoring.IGNORE_S,
 ) -> Silence:
     """Resolves it. For a while, this workload opens no incident and is not captured automatically."""
-    return triage.mean_to_wait(context, caller.name, incident_id, duration_s)
+    return ignoring.ignore(context, caller.name, incident_id, duration_s)
 
 
 @router.delete("/incidents/{incident_id}/evidence", status_code=204)

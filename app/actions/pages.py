@@ -3,13 +3,14 @@
 from fastapi import APIRouter, Response
 
 from wavewatch.app.access.callers import Admin, AnyOperator, Operator, Responder
-from wavewatch.app.actions import evidence, maintenance, triage
+from wavewatch.app.actions import evidence, ignoring, maintenance, triage
 from wavewatch.app.actions.captures import request_by_hand
 from wavewatch.app.actions.probes import request_probes
 from wavewatch.app.core.context import Current
+from wavewatch.app.core.forms import Filled
 from wavewatch.app.core.listing import Number
 from wavewatch.app.core.rendering import environment, redirect
-from wavewatch.app.rules.forms import Filled, read_form
+from wavewatch.app.rules.forms import read_form
 
 router = APIRouter()
 
@@ -39,9 +40,18 @@ def resolve(context: Current, caller: Operator, incident_id: Number, form: Fille
 
 
 @router.post("/incidents/{incident_id}/meant-to-wait")
-def mean_to_wait(context: Current, caller: Operator, incident_id: Number) -> Response:
-    triage.mean_to_wait(context, caller.name, incident_id)
+def ignore_workload(context: Current, caller: Operator, incident_id: Number) -> Response:
+    ignoring.ignore(context, caller.name, incident_id)
     return redirect(f"/incidents/{incident_id}")
+
+
+@router.post("/incidents/{incident_id}/stop-ignoring")
+def stop_ignoring(context: Current, caller: Operator, incident_id: Number) -> Response:
+    ignoring.stop_ignoring(context, caller.name, incident_id)
+    return redirect(f"/incidents/{incident_id}")
+
+
+environment().globals["ignored_by"] = ignoring.ignored_by  # for incidents/actions.html
 
 
 @router.post("/incidents/{incident_id}/delete-evidence")

@@ -1,8 +1,6 @@
 """What an operator does with an open incident."""
 
-from contextlib import suppress
-
-from pydantic import Field, ValidationError
+from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, update
 
 from wavewatch.app.access import audit
@@ -17,11 +15,8 @@ from wavewatch.app.judging.capture_requests import withdraw_automatic
 from wavewatch.app.judging.reconciler import Reconciler
 from wavewatch.app.nodes.service import find_node
 from wavewatch.app.nodes.tables import events, gpus
-from wavewatch.app.rules.schemas import Match, Silence, Strict, Words
-from wavewatch.app.rules.service import store_silence
-from wavewatch.diagnosis.wording import duration
+from wavewatch.app.rules.schemas import Strict, Words
 
-MEANT_TO_WAIT_S = 7 * 86_400
 _ENDED_BY_ACCEPTING = ("driver-fault", "driver-warning", "gpu-missing")
 
 
@@ -32,10 +27,10 @@ class ResolutionNote(Strict):
 def acknowledge(
     context: Context, scope: Scope, actor: str, incident_id: int, acknowledged: bool = True
 ) -> None:
-    """Somebody is on it, so it neither pages nor escalates, unless it gets worse."""
+    """Somebody is on it, so it neither alerts nor escalates, unless it gets worse."""
     now = context.now()
     with timeline.writing(context) as db:
-        incident = _open(db, incident_id, is_visible(scope))
+        incident = open_incident(db, incident_id, is_visible(scope))
         if scope.limited and incident.kind != "job":
             raise Forbidden("only an operator can acknowledge a fault of a GPU or a node")
         if (incident.acknowledged_by is not None) == acknowledged:
@@ -54,9 +49,9 @@ def acknowledge(
 
 
 def escalate(context: Context, actor: str, incident_id: int) -> None:
-    """Pages now, whatever holds it back. A second click pages nobody again."""
+    """Alerts now, whatever holds it back. A second click sends no second alert."""
     with timeline.writing(context) as db:
-        incident = _open(db, incident_id)
+        incident = open_incident(db, incident_id)
         if incident.escalated_at is None or incident.acknowledged_by is not None:
             Reconciler(context, db).escalate(incident, f"{actor} escalated it.")
             audit.note(db, context.now(), actor, "incident.escalated", f"incident {incident_id}")
@@ -65,7 +60,7 @@ def escalate(context: Context, actor: str, incident_id: int) -> None:
 def resolve(context: Context, actor: str, incident_id: int, note: str) -> None:
     """A group's incidents resolve with it, and so do the GPUs of a node that failed together."""
     with timeline.writing(context) as db:
-        reconciler, waiting = Reconciler(context, db), [_open(db, incident_id)]
+        reconciler, waiting = Reconciler(context, db), [open_incident(db, incident_id)]
         while waiting:
             incident = waiting.pop()
             folded = find_incidents(
@@ -80,27 +75,6 @@ def resolve(context: Context, actor: str, incident_id: int, note: str) -> None:
         audit.note(db, context.now(), actor, "incident.resolved", f"incident {incident_id}: {note}")
 
 
-def mean_to_wait(
-    context: Context, actor: str, incident_id: int, duration_s: float = MEANT_TO_WAIT_S
-) -> Silence:
-    now = context.now()
-    with timeline.writing(context) as db:
-        incident, reconciler = _open(db, incident_id), Reconciler(context, db)
-        if incident.kind != "job" or incident.verdict in ("faulted", "slow"):
-            raise Conflict("only a job that is stalled or idle, without a fault, can be ignored")
-        match = Match(job_id=incident.job_id)
-        with suppress(ValidationError):  # the node's word for the workload may be none that a match takes
-            match = Match(workload=incident.workload) if incident.workload else match
-        comment = f"job {incident.job_name} is meant to wait; see incident {incident_id}"
-        silence = store_silence(db, now, actor, "meant-to-wait", match, comment, (now, now + duration_s))
-        reconciler.log(
-            incident_id, "silenced", f"{actor} chose to ignore this workload for {duration(duration_s)}."
-        )
-        withdraw_automatic(db, incident_id, now, "the workload is ignored")
-        reconciler.resolve(incident, "meant-to-wait")
-    return silence
-
-
 def _accept_gpu(db: Connection, incident: IncidentRecord) -> None:
     """Its events so far are dealt with, and the node no longer needs it if it is missing."""
     node_id, address = find_node(db, incident.node or "").id, incident.device
@@ -113,7 +87,7 @@ def _accept_gpu(db: Connection, incident: IncidentRecord) -> None:
         )
 
 
-def _open(db: Connection, incident_id: int, *conditions: ColumnElement[bool]) -> IncidentRecord:
+def open_incident(db: Connection, incident_id: int, *conditions: ColumnElement[bool]) -> IncidentRecord:
     for incident in find_incidents(db, incidents.c.id == incident_id, *conditions):
         if incident.resolved_at is not None:
             raise Conflict(f"incident {incident_id} is resolved")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 
 from wavewatch.app.captures.host import unpack_host
 from wavewatch.app.captures.scoped import is_visible
@@ -86,13 +86,13 @@ class CaptureFilter(Period):
 
 
 def list_captures(
-    context: Context, scope: Scope, window: Window, wanted: CaptureFilter
+    context: Context, scope: Scope, window: Window, wanted: CaptureFilter, *conditions: ColumnElement[bool]
 ) -> Listing[CaptureSummary]:
     c = captures.c
     owners = {"incident_id": wanted.incident_id, "job_id": wanted.job_id}
     query = matching(_captures(scope), (nodes.c.name, wanted.node), (c.origin, wanted.origin))
     query = matching(query, (c.state, wanted.state), (c.verdict, wanted.verdict))
-    query = query.where(*wanted.holds(c.requested_at))
+    query = query.where(*wanted.holds(c.requested_at), *conditions)
     query = query.where(
         *(belongs_to(scope, name, value) for name, value in owners.items() if value is not None)
     )

@@ -9,6 +9,11 @@ class Problem(Exception):
     status, code = 400, "bad-request"
     headers: Mapping[str, str] = {}
 
+    def __init__(self, message: str, *, field: str | None = None, in_form: str | None = None) -> None:
+        """A form shows it beside `field`, and as `in_form` where the message uses the API's names."""
+        super().__init__(message)
+        self.field, self.in_form = field, in_form or str(self).removeprefix(f"{field}: ")
+
     def __str__(self) -> str:
         """It can quote a JSON request with a lone surrogate, which UTF-8 cannot encode."""
         return super().__str__().encode(errors="replace").decode()
@@ -37,6 +42,14 @@ class TooLarge(Problem):
 
 class Invalid(Problem):
     status, code = 422, "invalid"
+
+
+class FieldError(ValueError):
+    """For a model's validator, whose message uses the API's names."""
+
+    def __init__(self, message: str, in_form: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.in_form, self.field = in_form, field
 
 
 class ServerError(Problem):

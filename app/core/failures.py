@@ -1,6 +1,7 @@
 """Turns each failure into a uniform response: JSON for programs, and a page for browsers."""
 
 import logging
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode, urlunsplit
@@ -16,14 +17,18 @@ from wavewatch.app.core.errors import (
     ErrorDetail,
     Invalid,
     NotFound,
+    NotSignedIn,
     Overloaded,
     Problem,
     ServerError,
     TooLarge,
 )
-from wavewatch.app.core.rendering import redirect, render
+from wavewatch.app.core.forms import plainly
+from wavewatch.app.core.rendering import is_sent_by_script, redirect, render
+from wavewatch.app.core.roles import Caller
 
 log = logging.getLogger(__name__)
+_NOTHING_HERE = "there is nothing at this address"
 
 
 def as_problem(error: Exception) -> Problem:
@@ -34,7 +39,7 @@ def as_problem(error: Exception) -> Problem:
     if isinstance(error, HTTPException):
         problem = (TooLarge if error.status_code == 413 else Problem)(error.detail)
         if error.status_code == 404:
-            problem = NotFound("there is nothing at this address")
+            problem = NotFound(_NOTHING_HERE)
         problem.status, problem.headers = error.status_code, error.headers or {}
         return problem
     log.error("The database failed: %s", getattr(error, "orig", error))
@@ -56,14 +61,28 @@ def _wants_page(request: Request) -> bool:
     return browser and not request.url.path.startswith("/api/")
 
 
+def _for_a_person(error: Exception) -> Problem:
+    if not isinstance(error, RequestValidationError):
+        return as_problem(error)
+    first = error.errors()[0]
+    return NotFound(_NOTHING_HERE) if first["loc"][0] == "path" else plainly(first, first["loc"][1:])
+
+
 def _problem_page(request: Request, problem: Problem) -> Response:
-    if problem.status != 401:
-        title = HTTPStatus(problem.status).phrase.capitalize()
+    path = request.scope["raw_path"].decode("latin-1")
+    if problem.status == 401 and is_sent_by_script(request):
+        problem = NotSignedIn("you are signed out. Sign in again in another tab, and then send this again")
+    if problem.status != 401 or is_sent_by_script(request):
+        title = "Bad input" if problem.status == 422 else HTTPStatus(problem.status).phrase.capitalize()
         caller = getattr(request.state, "caller", None)
-        page = render(request, caller, "error.html", problem.status, title=title, message=str(problem))
+        if caller is None and problem.status < 500:  # no route has asked who it is
+            caller = request.app.state.find_caller(request)
+        bad_query = problem.status == 422 and request.method == "GET" and request.url.query
+        values = {"title": title, "problem": problem, "without_query": bad_query and path}
+        page = render(request, caller, "error.html", problem.status, **values)
         page.headers.update(problem.headers)
         return page
-    here = urlunsplit(("", "", request.scope["raw_path"].decode("latin-1"), request.url.query, ""))
+    here = urlunsplit(("", "", path, request.url.query, ""))
     back = "?" + urlencode({"next": here}) if request.method == "GET" and here != "/" else ""
     if "hx-request" in request.headers:
         return Response(status_code=204, headers={"HX-Redirect": f"/sign-in{back}"})
@@ -71,8 +90,9 @@ def _problem_page(request: Request, problem: Problem) -> Response:
 
 
 def _respond(request: Request, error: Exception) -> Response:
-    problem = as_problem(error)
-    return _problem_page(request, problem) if _wants_page(request) else problem_response(problem)
+    if _wants_page(request):
+        return _problem_page(request, _for_a_person(error))
+    return problem_response(as_problem(error))
 
 
 def _respond_to_crash(request: Request, _error: Exception) -> Response:
@@ -80,7 +100,8 @@ def _respond_to_crash(request: Request, _error: Exception) -> Response:
     return _respond(request, ServerError("the server has failed, and its log says why"))
 
 
-def handle_failures(api: FastAPI) -> None:
+def handle_failures(api: FastAPI, find_caller: Callable[[Request], Caller | None]) -> None:
+    api.state.find_caller = find_caller
     for kind in (Problem, RequestValidationError, HTTPException, OperationalError, TimeoutError):
         api.add_exception_handler(kind, _respond)
     api.add_exception_handler(Exception, _respond_to_crash)

@@ -9,6 +9,7 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
+from starlette.types import Receive, Scope, Send
 
 from wavewatch import __version__
 from wavewatch.app.core.features import modules_named
@@ -50,9 +51,22 @@ def fragment(request: Request, caller: Caller | None, template: str, /, **values
     return Markup(environment().get_template(template).render(common | values))
 
 
+class _Redirect(RedirectResponse):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if is_sent_by_script(Request(scope)):
+            self.status_code = 204  # fetch() would follow a 303 itself, and the page would be made twice
+            del self.headers["content-length"]
+        await super().__call__(scope, receive, send)
+
+
 def redirect(path: str) -> RedirectResponse:
     """The answer to a form: the browser follows it with GET."""
-    return RedirectResponse(path, 303)
+    return _Redirect(path, 303)
+
+
+def is_sent_by_script(request: Request) -> bool:
+    """By static/forms.js."""
+    return "wavewatch-form" in request.headers
 
 
 @functools.cache

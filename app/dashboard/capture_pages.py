@@ -1,6 +1,6 @@
 """The list of captures, and one capture."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
@@ -8,18 +8,37 @@ from wavewatch.app.access.callers import Member
 from wavewatch.app.captures import service
 from wavewatch.app.captures.waves.service import prepare
 from wavewatch.app.core.context import Current
-from wavewatch.app.core.listing import Number, Paged
+from wavewatch.app.core.listing import Number, Paged, SearchText
 from wavewatch.app.core.rendering import Nav, render
+from wavewatch.app.dashboard.list_filters import Blank, Hours, captures_with, since
 from wavewatch.app.ingest.uploads.targets import targets
+from wavewatch.model.verdicts import WORST_FIRST, Verdict
 
 router = APIRouter()
 NAV = (Nav("Captures", "/captures", 40, shown_to="both"),)
 
 
 @router.get("/captures")
-def captures_page(request: Request, context: Current, caller: Member, window: Paged) -> Response:
-    captures = service.list_captures(context, caller.scope, window, service.CaptureFilter())
-    return render(request, caller, "captures/list.html", captures=captures)
+def captures_page(
+    request: Request,
+    context: Current,
+    caller: Member,
+    window: Paged,
+    q: SearchText = "",
+    result: Blank[Literal[Verdict, "failed"]] = None,
+    source: Blank[Literal["node", "upload"]] = None,
+    hours: Hours = None,
+) -> Response:
+    wanted = service.CaptureFilter(
+        state=("failed",) if result == "failed" else (),
+        verdict=() if result is None or result == "failed" else (result,),
+        uploaded=None if source is None else source == "upload",
+        since=since(context, hours),
+    )
+    captures = service.list_captures(context, caller.scope, window, wanted, captures_with(caller.scope, q))
+    return render(
+        request, caller, "captures/list.html", captures=captures, q=q, results=[*WORST_FIRST, "failed"]
+    )
 
 
 @router.get("/captures/{capture_id}")

@@ -19,7 +19,7 @@ NAV = (Nav("Changes", "/changes", 52), Nav("Repeat offenders", "/repeat-offender
 def changes_page(
     request: Request, context: Current, caller: Member, window: Paged, node: str = ""
 ) -> Response:
-    changes = list_changes(context, window, node or None)
+    changes = list_changes(context, window, node.strip() or None)
     return render(request, caller, "changes/list.html", changes=changes, node=node)
 
 

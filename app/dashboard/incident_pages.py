@@ -9,14 +9,16 @@ from wavewatch.app.access.callers import Member
 from wavewatch.app.captures.service import CaptureFilter, list_captures
 from wavewatch.app.captures.waves.service import prepare
 from wavewatch.app.core.context import Current
-from wavewatch.app.core.listing import Number, Paged, Window
+from wavewatch.app.core.listing import Number, NumberFilter, Paged, SearchText, Window
 from wavewatch.app.core.rendering import Nav, render
 from wavewatch.app.dashboard.incident_view import incident_view
 from wavewatch.app.dashboard.job_ranks import incident_ranks, now_or_later
+from wavewatch.app.dashboard.list_filters import Blank, Hours, incidents_with, since
 from wavewatch.app.delivery.preview import routing_of
 from wavewatch.app.incidents import service
 from wavewatch.app.incidents.filters import IncidentFilter, State
 from wavewatch.app.incidents.schemas import LogEntry
+from wavewatch.model.causes import Domain
 
 router = APIRouter()
 NAV = (Nav("Incidents", "/incidents", 20, shown_to="both"),)
@@ -24,12 +26,26 @@ NAV = (Nav("Incidents", "/incidents", 20, shown_to="both"),)
 
 @router.get("/incidents")
 def incidents_page(
-    request: Request, context: Current, caller: Member, window: Paged, state: State | None = None
+    request: Request,
+    context: Current,
+    caller: Member,
+    window: Paged,
+    state: Blank[State] = None,
+    q: SearchText = "",
+    domain: Blank[Domain] = None,
+    hours: Hours = None,
+    job_id: NumberFilter = None,
 ) -> Response:
-    incidents = service.list_incidents(
-        context, caller.scope, window, IncidentFilter(state=(state,) if state else ())
+    wanted = IncidentFilter(
+        state=(state,) if state else (),
+        domain=(domain,) if domain else (),
+        since=since(context, hours),
+        job_id=job_id,
     )
-    return render(request, caller, "incidents/list.html", incidents=incidents, state=state)
+    incidents = service.list_incidents(context, caller.scope, window, wanted, incidents_with(caller.scope, q))
+    return render(
+        request, caller, "incidents/list.html", incidents=incidents, state=state, q=q, job_id=job_id
+    )
 
 
 @router.get("/incidents/{incident_id}")

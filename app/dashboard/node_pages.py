@@ -115,6 +115,6 @@ def events_page(
     node: str = "",
     severity: Severity | None = None,
 ) -> Response:
-    wanted = EventFilter(node=node or None, severity=(severity,) if severity else ())
+    wanted = EventFilter(node=node.strip() or None, severity=(severity,) if severity else ())
     events = list_events(context, caller.scope, window, wanted)
     return render(request, caller, "events/list.html", events=events, node=node, severity=severity)

@@ -1,20 +1,17 @@
-"""Adds up the time for which jobs were stalled, times their GPUs."""
+"""Adds up the GPU-hours that incidents have cost."""
 
 import csv
 import io
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Literal
-
-from sqlalchemy import select
+from typing import Literal, NamedTuple
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.listing import matching
 from wavewatch.app.core.schema import Row
 from wavewatch.app.core.scope import Scope
-from wavewatch.app.incidents.schemas import lost_s
-from wavewatch.app.incidents.service import lost_time_since
+from wavewatch.app.incidents.lost_time import gpu_hours_lost, losing_since
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.app.jobs.times import WEEK_S, monday_of
 from wavewatch.formats.text import escaped
@@ -31,6 +28,16 @@ class Loss:
     origin: Origin
     gpu_hours: float
     incidents: int
+    # By job only, since jobs can share a name.
+    job_id: int | None = None
+    user: str | None = None
+
+
+class _Group(NamedTuple):
+    name: str | None
+    origin: Origin
+    job_id: int | None = None
+    user: str | None = None
 
 
 def lost_gpu_hours(
@@ -39,47 +46,45 @@ def lost_gpu_hours(
     """Over this week and those before it. Weeks come newest first, and the rest largest first."""
     now, c = context.now(), incidents.c
     start = monday_of(now) - (weeks - 1) * WEEK_S
-    times = (c.since, c.calm_since, c.resolved_at, c.moving_s)
-    query = select(c.id, c.origin, c.job_name, c.user, c.charged_node, c.gpu_count, *times).where(
-        lost_time_since(start), scope.holds(incidents)
-    )
-    hours: dict[tuple[str | None, Origin], float] = defaultdict(float)
-    counted: Counter[tuple[str | None, Origin]] = Counter()
+    query = losing_since(scope, start).add_columns(c.origin, c.job_id, c.job_name, c.user, c.charged_node)
+    hours: dict[_Group, float] = defaultdict(float)
+    counted: Counter[_Group] = Counter()
     with context.database.read() as db:
         for row in db.execute(matching(query, (c.user, user))):
-            names = set()
-            for monday, seconds in _by_week(row, start, now):
-                week = datetime.fromtimestamp(monday, UTC).date().isoformat()
-                name = {"week": week, "job": row.job_name, "user": row.user, "node": row.charged_node}[by]
-                hours[name, row.origin] += row.gpu_count * seconds / 3600
-                names.add((name, row.origin))
-            counted.update(names)
+            groups = set()
+            for monday in range(monday_of(max(row.since, start)), int(row.resolved_at or now) + 1, WEEK_S):
+                if lost := gpu_hours_lost(row, now, monday, monday + WEEK_S):
+                    groups.add(group := _group(by, row, monday))
+                    hours[group] += lost
+            counted.update(groups)
     losses = [
-        Loss(name=name, origin=origin, gpu_hours=round(value, 3), incidents=counted[name, origin])
-        for (name, origin), value in hours.items()
+        Loss(**group._asdict(), gpu_hours=round(value, 4), incidents=counted[group])
+        for group, value in hours.items()
     ]
     if by == "week":
         return sorted(losses, key=lambda loss: loss.name or "", reverse=True)
-    return sorted(losses, key=lambda loss: (-loss.gpu_hours, loss.name or ""))
+    return sorted(losses, key=lambda loss: (-loss.gpu_hours, loss.name or "", loss.job_id or 0))
 
 
 def as_csv(by: Grouping, losses: Sequence[Loss]) -> str:
-    """A job chooses its own name, which a spreadsheet must not take for a formula."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow((by, "origin", "gpu_hours", "incidents"))
+    writer.writerow((by, "origin", "gpu_hours", "incidents", *(("job_id", "user") if by == "job" else ())))
     for loss in losses:
-        name = escaped(loss.name or "")
-        quoted = f"'{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name
-        writer.writerow((quoted, loss.origin, loss.gpu_hours, loss.incidents))
+        of_job = (loss.job_id, _cell(loss.user)) if by == "job" else ()
+        writer.writerow((_cell(loss.name), loss.origin, loss.gpu_hours, loss.incidents, *of_job))
     return text.getvalue()
 
 
-def _by_week(row: Row, start: float, now: float) -> Iterator[tuple[float, float]]:
-    """The time in which the job ran again is spread evenly over the incident."""
-    end = row.calm_since or row.resolved_at or now
-    monday = monday_of(max(row.since, start))
-    while monday < end and row.since < end:
-        overlap = min(end, monday + WEEK_S) - max(row.since, monday)
-        yield monday, lost_s(row, now) * overlap / (end - row.since)
-        monday += WEEK_S
+def _cell(name: str | None) -> str:
+    """A job chooses its own name, which a spreadsheet must not take for a formula."""
+    text = escaped(name or "")
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
+
+
+def _group(by: Grouping, row: Row, monday: int) -> _Group:
+    if by == "job":
+        return _Group(row.job_name, row.origin, row.job_id, row.user)
+    if by == "week":
+        return _Group(datetime.fromtimestamp(monday, UTC).date().isoformat(), row.origin)
+    return _Group(row.user if by == "user" else row.charged_node, row.origin)

@@ -24,6 +24,9 @@ class TimeRow:
     name: str | None  # a week's Monday in UTC, a job or a user; None for the fleet, or where it is not known
     origin: Origin
     gpu_hours: TimeSpent
+    # By job only, since jobs can share a name. The id is None once the job has expired.
+    job_id: int | None = None
+    user: str | None = None
 
 
 @record
@@ -47,7 +50,10 @@ def where_time_went(
 ) -> list[TimeRow]:
     """Weeks come newest first, and the rest by their hours without work."""
     c = job_times.c
-    keys = [c.origin, *{"fleet": [], "week": [c.week], "job": [c.name], "user": [c.user]}[by]]
+    keys = [
+        c.origin,
+        *{"fleet": [], "week": [c.week], "job": [c.name, c.job_key, c.user], "user": [c.user]}[by],
+    ]
     recent = (c.week >= monday_of(context.now()) - (weeks - 1) * WEEK_S) & scope.holds(job_times)
     sums = (
         select(*keys, *(func.sum(c[kind]).label(kind) for kind in TIME_KINDS)).where(recent).group_by(*keys)
@@ -61,6 +67,10 @@ def where_time_went(
         ).all()
         for row in db.execute(matching(paused, (c.user, user))):
             pauses[tuple(row[:-1])].append(row.pauses)
+        known = select(jobs.c.key, jobs.c.id).where(
+            jobs.c.key.in_([row.job_key for row in rows if by == "job"])
+        )
+        job_ids = {row.key: row.id for row in db.execute(known)}
     return [
         TimeRow(
             name=None if by == "fleet" else _day(row.week) if by == "week" else row[1],
@@ -68,6 +78,8 @@ def where_time_went(
             gpu_hours=time_spent(
                 {kind: getattr(row, kind) for kind in TIME_KINDS}, pauses[tuple(row[: len(keys)])]
             ),
+            job_id=job_ids.get(row.job_key) if by == "job" else None,
+            user=row.user if by == "job" else None,
         )
         for row in rows
     ]

@@ -1,17 +1,13 @@
 """Turns the text of the channels' form into settings, and back."""
 
 from collections.abc import Mapping
-from typing import TypeVar, get_args
+from typing import get_args
 
-from pydantic import BaseModel, ValidationError
-
-from wavewatch.app.core.errors import Invalid
 from wavewatch.app.delivery.matching import AlertSeverity
 from wavewatch.app.delivery.schemas import ChannelSummary
 from wavewatch.app.rules.forms import labels_text, parse_labels
 from wavewatch.model.causes import Domain
 
-_Model = TypeVar("_Model", bound=BaseModel)
 CHOICES = {"domain": get_args(Domain), "severity": get_args(AlertSeverity)}  # a checkbox for each
 SECRET_FIELDS = ("url", "secret")
 
@@ -44,12 +40,3 @@ def as_form(channel: ChannelSummary) -> dict[str, str]:
         "labels": labels_text(match.labels),
         "mail_to": channel.mail_to or "",
     }
-
-
-def validated(model: type[_Model], values: Mapping[str, object]) -> _Model:
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = next(each for each in first["loc"] if each != "match")
-        raise Invalid(f"{name}: {first['msg'].removeprefix('Value error, ')}") from None

@@ -114,7 +114,7 @@ def _find(context: Context, db: Connection, name: str) -> Channel:
 
 def _refuse_if_fixed(context: Context, name: str) -> None:
     if name in from_options(context.settings):
-        raise Conflict(f"{name} comes from the server's options: change it there")
+        raise Conflict(f"{name} comes from the server's options: change it there", field="name")
 
 
 def _for_update(db: Connection, name: str) -> Channel | None:
@@ -126,7 +126,10 @@ def _changed(context: Context, stored: Channel, given: ChannelChanges) -> Channe
     channel, named = unlocked(context.settings, stored), given.model_fields_set
     if channel.locked and named & {"url", "secret"}:
         if missing := sorted(_SECRETS.get(channel.kind, {"url"}) - named):
-            raise Conflict(f"{missing[0]}: the stored one cannot be read without its key, so give it too")
+            raise Conflict(
+                f"{missing[0]}: the stored one cannot be read without its key, so give it too",
+                field=missing[0],
+            )
         channel = replace(channel, url="", encrypted=None)
     values: dict[str, Any] = {"url": given.url or "", "secret": given.secret}
     values |= {"match": given.match or ChannelMatch(), "mail_to": given.mail_to or None}

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from wavewatch.app.access.callers import Admin
 from wavewatch.app.core.context import Context, Current
 from wavewatch.app.core.errors import Conflict, Problem
+from wavewatch.app.core.forms import Filled, validated
 from wavewatch.app.core.listing import NumberFilter, Paged, Window
 from wavewatch.app.core.rendering import Nav, redirect, render
 from wavewatch.app.core.roles import Caller
@@ -15,7 +16,6 @@ from wavewatch.app.delivery.channels import Kind
 from wavewatch.app.delivery.encryption import NOT_ENCRYPTED
 from wavewatch.app.delivery.matching import Route, describe
 from wavewatch.app.delivery.schemas import ChannelChanges, ChannelSettings, Trial
-from wavewatch.app.rules.forms import Filled
 
 router = APIRouter()
 NAV = Nav("Channels", "/channels", 140, "admin")
@@ -38,7 +38,7 @@ def channels_page(
         name: text for name in Trial.model_fields if (text := request.query_params.get(name, "").strip())
     }
     try:
-        values["trial"] = asked and preview.try_case(context, forms.validated(Trial, asked))
+        values["trial"] = asked and preview.try_case(context, validated(Trial, asked))
     except Problem as problem:
         values["trial_problem"] = problem
     return _render(request, context, caller, window, channel, 200, asked=asked, **values)
@@ -51,11 +51,13 @@ def save_channel(request: Request, context: Current, caller: Admin, form: Filled
     try:
         values = forms.read_channel(form, known)
         if known and "new" in form:
-            raise Conflict(f"there is a channel {name} already: edit it, or choose another name")
+            raise Conflict(
+                f"there is a channel {name} already: edit it, or choose another name", field="name"
+            )
         if "editing" in form or (known and known.kind == form.get("kind")):
-            management.change_channel(context, caller.name, name, forms.validated(ChannelChanges, values))
+            management.change_channel(context, caller.name, name, validated(ChannelChanges, values))
         else:
-            settings = forms.validated(ChannelSettings, values | {"kind": form.get("kind")})
+            settings = validated(ChannelSettings, values | {"kind": form.get("kind")})
             management.set_channel(context, caller.name, name, settings)
     except Problem as problem:
         typed = {field: text for field, text in form.items() if field not in forms.SECRET_FIELDS}

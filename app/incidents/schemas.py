@@ -6,6 +6,7 @@ import msgspec
 import zstandard
 
 from wavewatch.app.core.schema import Row
+from wavewatch.app.incidents.lost_time import gpu_hours_lost
 from wavewatch.model.causes import Cause
 from wavewatch.model.common import Origin, Severity, record
 from wavewatch.model.host import HostContext
@@ -84,15 +85,6 @@ _PLAIN = (
 )
 
 
-def lost_s(row: Row, now: float) -> float:
-    return float(max((row.calm_since or row.resolved_at or now) - row.since - row.moving_s, 0))
-
-
-def gpu_hours_lost(row: Row, now: float) -> float:
-    share = 1 if row.lost_share is None else row.lost_share
-    return float(round(row.gpu_count * share * lost_s(row, now) / 3600, 4))
-
-
 def incident_fields(row: Row, now: float) -> dict[str, Any]:
     columns = row._mapping
     return {name: columns[name] for name in _PLAIN} | {
@@ -101,7 +93,7 @@ def incident_fields(row: Row, now: float) -> dict[str, Any]:
         "suspect": msgspec.json.decode(row.suspect, type=SuspectRank | None),
         "check": row.check_name,
         "cause": row.cause and msgspec.json.decode(row.cause, type=Cause),
-        "gpu_hours_lost": gpu_hours_lost(row, now),
+        "gpu_hours_lost": round(gpu_hours_lost(row, now), 4),
     }
 
 

@@ -11,8 +11,9 @@ from sqlalchemy import Connection, delete, insert, select
 from wavewatch.app.access import audit
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import Invalid
+from wavewatch.app.rules.rule_set import MOST_RULES
 from wavewatch.app.rules.schemas import NewRule, NewSilence, Strict, first_error
-from wavewatch.app.rules.service import MOST_RULES, packed
+from wavewatch.app.rules.service import packed
 from wavewatch.app.rules.tables import rules, rules_file, silences
 
 log = logging.getLogger(__name__)

@@ -1,13 +1,10 @@
 """Turns the text of the pages' forms into rules and silences, and back."""
 
 from collections.abc import Mapping
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
-from fastapi import Depends, Request
-from pydantic import ValidationError
-
-from wavewatch.app.core.errors import Invalid
-from wavewatch.app.rules.schemas import Match, NewRule, Strict, first_error
+from wavewatch.app.core.forms import NOT_A_NUMBER, NOT_WHOLE, bad_field, validated
+from wavewatch.app.rules.schemas import Match, NewRule, Strict
 
 _Model = TypeVar("_Model", bound=Strict)
 _WHOLE = ("_id", "_restarts")
@@ -15,18 +12,8 @@ _REMOVE = "remove-"
 _SWITCH = {"yes": True, "no": False}
 
 
-async def _filled_in(request: Request) -> dict[str, str]:
-    async with request.form(max_files=0, max_fields=50) as form:
-        return {
-            name: value.strip() for name, value in form.items() if isinstance(value, str) and value.strip()
-        }
-
-
-Filled = Annotated[dict[str, str], Depends(_filled_in)]
-
-
 def read_form(model: type[_Model], form: Mapping[str, str]) -> _Model:
-    return _validated(model, {name: _typed(name, text) for name, text in form.items()})
+    return _from_flat(model, {name: _typed(name, text) for name, text in form.items()})
 
 
 def read_changes(rule: NewRule, form: Mapping[str, str]) -> NewRule:
@@ -36,7 +23,7 @@ def read_changes(rule: NewRule, form: Mapping[str, str]) -> NewRule:
         name for name, text in form.items() if text != shown.get(name) and not name.startswith(_REMOVE)
     )
     values = stored | {name: _typed(name, form[name]) for name in changed}
-    return _validated(NewRule, {name: value for name, value in values.items() if _REMOVE + name not in form})
+    return _from_flat(NewRule, {name: value for name, value in values.items() if _REMOVE + name not in form})
 
 
 def as_form(rule: NewRule) -> dict[str, str]:
@@ -55,21 +42,16 @@ def labels_text(labels: Mapping[str, str]) -> str:
 
 def parse_labels(text: str) -> dict[str, str]:
     pairs = [part.partition("=") for part in text.split(",") if part.strip()]
-    if not all(sign for _, sign, _ in pairs):
-        raise Invalid("labels: write them as rack=r01, zone=east")
+    if not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise bad_field("labels", "write each label as name=value, as in rack=r01, zone=east")
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-def _validated(model: type[_Model], flat: Mapping[str, object]) -> _Model:
+def _from_flat(model: type[_Model], flat: Mapping[str, object]) -> _Model:
     values = {name: value for name, value in flat.items() if name not in Match.model_fields}
     if "match" in model.model_fields:
         values["match"] = {name: value for name, value in flat.items() if name in Match.model_fields}
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        place, message = first_error(error)
-        names = [each for each in place if isinstance(each, str)]
-        raise Invalid(f"{names[-1]}: {message}" if names else message) from None
+    return validated(model, values)
 
 
 def _typed(name: str, text: str) -> object:
@@ -84,4 +66,5 @@ def _typed(name: str, text: str) -> object:
     try:
         return int(text) if name.endswith(_WHOLE) else float(text)
     except ValueError:
-        raise Invalid(f"{name}: this is not a {'whole ' * name.endswith(_WHOLE)}number") from None
+        unit = " of seconds, such as 300" * name.endswith("_s")
+        raise bad_field(name, NOT_WHOLE if name.endswith(_WHOLE) else NOT_A_NUMBER + unit) from None

@@ -5,11 +5,12 @@ from fastapi import APIRouter, Request, Response
 from wavewatch.app.access.callers import Operator, Viewer
 from wavewatch.app.core.context import Context, Current
 from wavewatch.app.core.errors import Invalid
+from wavewatch.app.core.forms import Filled
 from wavewatch.app.core.listing import Number, Paged, Window
 from wavewatch.app.core.rendering import Nav, redirect, render
 from wavewatch.app.core.roles import Caller
-from wavewatch.app.rules import service
-from wavewatch.app.rules.forms import Filled, as_form, read_changes, read_form
+from wavewatch.app.rules import removed, service
+from wavewatch.app.rules.forms import as_form, read_changes, read_form
 from wavewatch.app.rules.schemas import NewRule, NewSilence, Rule
 
 router = APIRouter()
@@ -54,6 +55,12 @@ def remove_rule(context: Current, caller: Operator, rule_id: Number) -> Response
     return redirect("/rules")
 
 
+@router.post("/removed-rules/{removal_id}/restore")
+def restore_rule(context: Current, caller: Operator, removal_id: Number) -> Response:
+    removed.restore(context, caller.name, removal_id)
+    return redirect("/rules")
+
+
 @router.get("/silences")
 def silences_page(
     request: Request, context: Current, caller: Viewer, window: Paged, expired: bool = False
@@ -69,9 +76,7 @@ def add_silence(request: Request, context: Current, caller: Operator, form: Fill
         service.add_silence(context, caller.name, read_form(NewSilence, form))
     except Invalid as problem:
         values = {"silences": service.list_silences(context, Window(), False), "form": form}
-        return render(
-            request, caller, "rules/silences.html", 422, expired=False, problem=str(problem), **values
-        )
+        return render(request, caller, "rules/silences.html", 422, expired=False, problem=problem, **values)
     return redirect("/silences")
 
 
@@ -95,10 +100,11 @@ def _rules(
         "rules/rules.html",
         422 if problem else 200,
         rules=service.list_rules(context),
+        removed=removed.list_removed(context),
         file=service.file_status(context),
         defaults=context.settings.timings,
         form=form,
-        problem=problem and str(problem),
+        problem=problem,
         editing=editing and editing.id,
         stored=as_form(editing) if editing else {},
     )

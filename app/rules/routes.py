@@ -69,7 +69,7 @@ def list_silences(
     state: AnyOf[SilenceState] = (),
     kind: AnyOf[SilenceKind] = (),
 ) -> Listing[Silence]:
-    """Newest first. Nodes in maintenance, and workloads that are meant to wait, are among them."""
+    """Newest first. Nodes in maintenance, and ignored workloads, are among them."""
     return service.list_silences(context, window, expired, state, kind)
 
 

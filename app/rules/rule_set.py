@@ -7,14 +7,16 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Double, bindparam, case, select
+from sqlalchemy import ColumnElement, Connection, Double, bindparam, case, func, select
 
+from wavewatch.app.core.errors import Conflict
 from wavewatch.app.core.schema import Row
 from wavewatch.app.rules.schemas import Effects, Match, Rule, Silence
 from wavewatch.app.rules.tables import rules, silences
 from wavewatch.diagnosis.timings import Timings
 from wavewatch.model.limits import Limit, parse_limit
 
+MOST_RULES = 1000
 _TIMINGS = {each.name for each in fields(Timings)} - {"limits"}
 # An operator's rules go before the file's: the API's newest first, then the file's in order.
 IN_ORDER = select(rules).order_by(
@@ -95,6 +97,11 @@ def load_rules(db: Connection, now: float, defaults: Timings) -> RuleSet:
         [silence_of(row, now) for row in db.execute(_ACTIVE, {"now": now})],
         defaults,
     )
+
+
+def check_room(db: Connection) -> None:
+    if (db.scalar(select(func.count()).where(rules.c.source == "api")) or 0) >= MOST_RULES:
+        raise Conflict(f"there are {MOST_RULES} rules already")
 
 
 def rule_of(row: Row) -> Rule:

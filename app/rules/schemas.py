@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from wavewatch.app.core.errors import FieldError
 from wavewatch.model.actions import OnHang
 from wavewatch.model.common import Severity, record
 from wavewatch.model.limits import parse_limit
@@ -65,7 +66,7 @@ class Match(Strict):
 class Effects(Strict):
     """What is left out comes from the next rule that fits, and in the end from the defaults."""
 
-    severity: Severity | None = Field(default=None, description="With which it pages; info never does.")
+    severity: Severity | None = Field(default=None, description="Of its alerts; info sends none.")
     suspect_after_s: Seconds | None = None
     page_after_s: Seconds | None = None
     idle_after_s: Seconds | None = None
@@ -74,7 +75,7 @@ class Effects(Strict):
     silent_after_s: Seconds | None = None
     retire_after_s: Seconds | None = None
     escalate_after_s: Seconds | None = Field(
-        default=None, description="Pages again unless it is acknowledged."
+        default=None, description="Alerts again unless it is acknowledged."
     )
     profile: Literal["batch", "service"] | None = None
     capture: bool | None = Field(default=None, strict=True, description="False stops automatic captures.")
@@ -95,7 +96,7 @@ class NewRule(Effects):
         return {name: value for name, value in self if name in Effects.model_fields and value is not None}
 
     def never_applies(self) -> str | None:
-        """Why none of its settings could ever have an effect."""
+        """Why none of its settings could ever have an effect. It starts with the name of one."""
         match, names = self.match, self.effects.keys()
         of_a_job = (match.job, match.user, match.kernel, match.workload, match.job_id) != (None,) * 5
         if of_a_job and names <= {"silent_after_s", "retire_after_s"}:
@@ -107,7 +108,10 @@ class NewRule(Effects):
     @model_validator(mode="after")
     def _does_something(self) -> Self:
         if not self.effects:
-            raise ValueError(f"a rule sets at least one of {', '.join(Effects.model_fields)}")
+            raise FieldError(
+                f"a rule sets at least one of {', '.join(Effects.model_fields)}",
+                "this rule would change nothing: fill in at least one of the settings above",
+            )
         return self
 
 
@@ -129,7 +133,11 @@ class NewSilence(Strict):
     @model_validator(mode="after")
     def _is_bounded(self) -> Self:
         if self.match == Match():
-            raise ValueError('a silence needs a match; node = "*" covers everything')
+            raise FieldError(
+                'a silence needs a match; node = "*" covers everything',
+                "fill in a job, user, node, label or kernel. To silence everything, enter * as the node",
+                "job",
+            )
         if (self.ends_at is None) == (self.duration_s is None):
             raise ValueError("a silence has either ends_at or duration_s")
         if self.ends_at is not None and self.ends_at <= (self.starts_at or 0):

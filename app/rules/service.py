@@ -1,6 +1,6 @@
 """Adds, changes and lists rules and silences."""
 
-from sqlalchemy import Connection, case, delete, func, insert, select, update
+from sqlalchemy import Connection, case, delete, insert, select, update
 
 from wavewatch.app.access import audit
 from wavewatch.app.core.context import Context
@@ -8,7 +8,8 @@ from wavewatch.app.core.errors import Conflict, Invalid, NotFound
 from wavewatch.app.core.listing import Listing, Window, matching, page
 from wavewatch.app.core.rows import insert_row
 from wavewatch.app.core.schema import Row
-from wavewatch.app.rules.rule_set import IN_ORDER, is_unexpired, rule_of, silence_of
+from wavewatch.app.rules import removed
+from wavewatch.app.rules.rule_set import IN_ORDER, check_room, is_unexpired, rule_of, silence_of
 from wavewatch.app.rules.schemas import (
     LONGEST_SILENCE_S,
     Match,
@@ -21,8 +22,6 @@ from wavewatch.app.rules.schemas import (
     SilenceState,
 )
 from wavewatch.app.rules.tables import rules, rules_file, silences
-
-MOST_RULES = 1000
 
 
 def list_rules(context: Context) -> list[Rule]:
@@ -37,12 +36,10 @@ def get_rule(context: Context, rule_id: int) -> Rule:
 
 
 def add_rule(context: Context, actor: str, rule: NewRule) -> Rule:
-    if reason := rule.never_applies():
-        raise Invalid(reason)
+    _refuse_if_useless(rule)
     now = context.now()
     with context.database.write() as db:
-        if (db.scalar(select(func.count()).where(rules.c.source == "api")) or 0) >= MOST_RULES:
-            raise Conflict(f"there are {MOST_RULES} rules already")
+        check_room(db)
         new = insert(rules).values(source="api", definition=packed(rule), created_by=actor, created_at=now)
         row = insert_row(db, new)
         audit.note(db, now, actor, "rule.added", f"rule {row.id}: {row.definition.decode()}")
@@ -50,8 +47,7 @@ def add_rule(context: Context, actor: str, rule: NewRule) -> Rule:
 
 
 def replace_rule(context: Context, actor: str, rule_id: int, rule: NewRule) -> Rule:
-    if reason := rule.never_applies():
-        raise Invalid(reason)
+    _refuse_if_useless(rule)
     with context.database.write() as db:
         _refuse_the_files(_find(db, "rule", rule_id))
         db.execute(update(rules).where(rules.c.id == rule_id).values(definition=packed(rule)))
@@ -62,8 +58,9 @@ def replace_rule(context: Context, actor: str, rule_id: int, rule: NewRule) -> R
 def remove_rule(context: Context, actor: str, rule_id: int) -> None:
     with context.database.write() as db:
         _refuse_the_files(row := _find(db, "rule", rule_id))
-        db.execute(delete(rules).where(rules.c.id == rule_id))
-        audit.note(db, context.now(), actor, "rule.removed", f"rule {rule_id}: {row.definition.decode()}")
+        if db.execute(delete(rules).where(rules.c.id == rule_id)).rowcount:
+            removed.keep(db, context.now(), actor, row)
+            audit.note(db, context.now(), actor, "rule.removed", f"rule {rule_id}: {row.definition.decode()}")
 
 
 def file_status(context: Context) -> RulesFile | None:
@@ -123,15 +120,18 @@ def store_silence(
 
 
 def end_silence(context: Context, actor: str, silence_id: int) -> Silence:
-    """The record stays."""
-    now = context.now()
     with context.database.write() as db:
-        _refuse_the_files(row := _find(db, "silence", silence_id))
-        if row.ends_at > now and not row.ended:
-            ended = {"starts_at": min(row.starts_at, now), "ends_at": now, "ended": True}
-            db.execute(update(silences).where(silences.c.id == silence_id).values(ended))
-            audit.note(db, now, actor, "silence.ended", f"{row.kind} {silence_id}")
-        return silence_of(_find(db, "silence", silence_id), now)
+        return end_now(db, context.now(), actor, silence_id)
+
+
+def end_now(db: Connection, now: float, actor: str, silence_id: int) -> Silence:
+    """The record stays."""
+    _refuse_the_files(row := _find(db, "silence", silence_id))
+    if row.ends_at > now and not row.ended:
+        ended = {"starts_at": min(row.starts_at, now), "ends_at": now, "ended": True}
+        db.execute(update(silences).where(silences.c.id == silence_id).values(ended))
+        audit.note(db, now, actor, "silence.ended", f"{row.kind} {silence_id}")
+    return silence_of(_find(db, "silence", silence_id), now)
 
 
 def packed(value: NewRule | Match) -> bytes:
@@ -144,6 +144,12 @@ def _find(db: Connection, what: str, number: int) -> Row:
     if row is None:
         raise NotFound(f"there is no {what} {number}")
     return row
+
+
+def _refuse_if_useless(rule: NewRule) -> None:
+    if reason := rule.never_applies():
+        name, _, why = reason.partition(" ")
+        raise Invalid(reason, field=name, in_form=f"this {why}")
 
 
 def _refuse_the_files(row: Row) -> None:

@@ -1,6 +1,6 @@
 from sqlalchemy import Boolean, Column, Double, LargeBinary, Table, false
 
-from wavewatch.app.core.schema import Words, metadata, serial
+from wavewatch.app.core.schema import Id, Words, metadata, serial
 
 rules = Table(
     "rules",
@@ -10,6 +10,19 @@ rules = Table(
     Column("definition", LargeBinary, nullable=False),  # JSON
     Column("created_by", Words, nullable=False),
     Column("created_at", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+removed_rules = Table(
+    "removed_rules",
+    metadata,
+    serial(),
+    Column("rule_id", Id, nullable=False),
+    Column("definition", LargeBinary, nullable=False),
+    Column("created_by", Words, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("removed_by", Words, nullable=False),
+    Column("removed_at", Double, nullable=False),
     sqlite_autoincrement=True,
 )
 

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wavewatch import __version__
+from wavewatch.app.access.callers import signed_in_caller
 from wavewatch.app.access.rates import RequestRate
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import Overloaded
@@ -71,7 +72,7 @@ def build_api() -> FastAPI:
     for module in modules_named("pages"):
         api.include_router(module.router, include_in_schema=False)
     api.mount("/static", StaticFiles(directory=str(files("wavewatch") / "static")), name="static")
-    handle_failures(api)
+    handle_failures(api, signed_in_caller)
 
     @api.api_route(
         "/api/v1/openapi.json",

@@ -7,12 +7,13 @@ from wavewatch.app.actions.scheduler import service
 from wavewatch.app.actions.scheduler.settings import ActionSettings
 from wavewatch.app.core.context import Context, Current
 from wavewatch.app.core.errors import Invalid
+from wavewatch.app.core.forms import Filled
 from wavewatch.app.core.listing import Paged, Window
 from wavewatch.app.core.rendering import Nav, environment, redirect, render
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.incidents.action_list import Action, list_actions
 from wavewatch.app.incidents.action_log import ActionState
-from wavewatch.app.rules.forms import Filled, read_form
+from wavewatch.app.rules.forms import read_form
 
 router = APIRouter()
 NAV = (Nav("Actions", "/actions", 102),)
@@ -49,7 +50,7 @@ def save_settings(request: Request, context: Current, caller: Admin, form: Fille
     except Invalid as problem:
         summary = service.status(context)
         return render(
-            request, caller, "actions/settings.html", 422, summary=summary, form=form, problem=str(problem)
+            request, caller, "actions/settings.html", 422, summary=summary, form=form, problem=problem
         )
     return redirect("/actions")
 

@@ -4,11 +4,11 @@ from sqlalchemy import func, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.listing import Window
-from wavewatch.app.core.schema import Row
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.time_report import gpus_held_idle
 from wavewatch.app.incidents.filters import OPEN
-from wavewatch.app.incidents.schemas import Incident, gpu_hours_lost, lost_s
+from wavewatch.app.incidents.lost_time import COLUMNS, gpu_hours_lost, gpu_hours_since
+from wavewatch.app.incidents.schemas import Incident
 from wavewatch.app.incidents.scoped import is_visible
 from wavewatch.app.incidents.service import list_incidents, lost_time_since
 from wavewatch.app.incidents.tables import incidents
@@ -17,9 +17,7 @@ from wavewatch.model.common import record
 _DAY_S = 86_400
 _SHOWN = 12
 _LOST = incidents.c["gpu_count", "since", "calm_since", "resolved_at", "moving_s"]
-_NEWEST = select(*incidents.c["id", "paged_at", "lost_share"], *_LOST).where(
-    incidents.c.resolved_at.is_(None)
-)
+_NEWEST = select(*incidents.c["id", "paged_at"], *COLUMNS).where(incidents.c.resolved_at.is_(None))
 _NEWEST = _NEWEST.order_by(incidents.c.id.desc()).limit(500)
 
 
@@ -39,6 +37,7 @@ def losses(context: Context, scope: Scope) -> Losses:
     with context.database.read() as db:
         count = db.scalar(select(func.count()).where(is_open, is_visible(scope))) or 0
         rows = db.execute(query.where(lost_time_since(now - _DAY_S), scope.holds(incidents))).all()
+        lost_today = gpu_hours_since(db, scope, now - _DAY_S, now)
         held_idle = gpus_held_idle(db, scope)
         newest = db.execute(_NEWEST.where(is_visible(scope))).all()
     newest = sorted(newest, key=lambda row: (row.paged_at is None, -gpu_hours_lost(row, now)))
@@ -47,13 +46,7 @@ def losses(context: Context, scope: Scope) -> Losses:
     return Losses(
         open_incidents=count,
         gpus_held=sum(row.gpu_count for row in rows if not (row.resolved_at or row.calm_since)),
-        gpu_hours_lost_in_a_day=round(sum(row.gpu_count * _lost_today_s(row, now) for row in rows) / 3600, 4),
+        gpu_hours_lost_in_a_day=lost_today,
         worst=sorted(worst, key=lambda each: ids.index(each.id)),
         gpus_held_idle=held_idle,
     )
-
-
-def _lost_today_s(row: Row, now: float) -> float:
-    end = row.calm_since or row.resolved_at or now
-    today_s = end - max(row.since, now - _DAY_S)
-    return float(lost_s(row, now) * today_s / (end - row.since)) if today_s > 0 else 0

@@ -1,17 +1,15 @@
-"""The fleet, its coverage, the search, and how to add a node."""
+"""The fleet, its coverage, and the search."""
 
-import shlex
-from typing import Annotated, Any
-from urllib.parse import urlsplit
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from markupsafe import Markup
 
-from wavewatch.app.access.callers import Admin, Member, Viewer
-from wavewatch.app.accounts.tokens import issue
-from wavewatch.app.core.context import Context, Current
+from wavewatch.app.access.callers import Member
+from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Paged, SearchText
 from wavewatch.app.core.rendering import Nav, fragment, redirect, render
+from wavewatch.app.dashboard.add_node_pages import joining_page
 from wavewatch.app.dashboard.fleet import index
 from wavewatch.app.dashboard.fleet.coverage import coverage
 from wavewatch.app.dashboard.fleet.heat_map import fleet_map
@@ -48,20 +46,9 @@ def fleet_page(
         keep=lambda drawn: drawn[0].node_count > index.SMALL_FLEET and not drawn[0].unread_nodes,
     )
     if not fleet.node_count and not fleet.unread_nodes and not caller.scope.limited:
-        return render(request, caller, "fleet/add_node.html", empty=True, **_joining(context, None))
+        return joining_page(request, context, caller, empty=True)
     lost = losses(context, caller.scope)
     return render(request, caller, "fleet/fleet.html", fleet=fleet, heat_map=heat_map, losses=lost)
-
-
-@router.get("/add-node")
-def add_node_page(request: Request, context: Current, caller: Viewer) -> Response:
-    return render(request, caller, "fleet/add_node.html", **_joining(context, None))
-
-
-@router.post("/add-node")
-def make_agent_token(request: Request, context: Current, caller: Admin) -> Response:
-    token = issue(context, caller.name, "agent", "agent", None).token
-    return render(request, caller, "fleet/add_node.html", **_joining(context, token))
 
 
 @router.get("/coverage")
@@ -79,12 +66,3 @@ def search_page(request: Request, context: Current, caller: Member, q: SearchTex
         hits=search(context, caller.scope, q),
         most=MOST_OF_A_KIND,
     )
-
-
-def _joining(context: Context, token: str | None) -> dict[str, Any]:
-    url = context.settings.public_url
-    return {
-        "command": shlex.join(["wavewatch", "agent", "--server", url, "--token", token or "TOKEN"]),
-        "has_token": token is not None,
-        "loopback": urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost"),
-    }

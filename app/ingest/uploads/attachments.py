@@ -90,7 +90,7 @@ def _find_upload(db: Connection, scope: Scope, capture_id: int) -> Row:
 
 def _need_one(job_id: int | None, incident_id: int | None) -> None:
     if job_id is None and incident_id is None:
-        raise Invalid("choose a job or an incident")
+        raise Invalid("choose a job or an incident", field="job_id")
 
 
 def _title(upload: Row) -> str:

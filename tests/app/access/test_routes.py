@@ -121,6 +121,7 @@ NEEDS = {
         POST /incidents/{}/escalate
         POST /incidents/{}/meant-to-wait
         POST /incidents/{}/resolve
+        POST /incidents/{}/stop-ignoring
         POST /incidents/{}/unacknowledge
         POST /jobs/{}/probes
         POST /nodes/{}/maintenance
@@ -128,6 +129,7 @@ NEEDS = {
         POST /nodes/{}/processes/{}/captures
         POST /nodes/{}/resume
         POST /nodes/{}/retire
+        POST /removed-rules/{}/restore
         POST /rules
         GET POST /rules/{}
         POST /rules/{}/remove
