@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from wavewatch.app.access.callers import Admin, Operator, Responder
-from wavewatch.app.actions import evidence, triage
+from wavewatch.app.actions import evidence, ignoring, triage
 from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Number
 from wavewatch.app.incidents.schemas import IncidentDetail
@@ -47,10 +47,10 @@ def mean_to_wait(
     context: Current,
     caller: Operator,
     incident_id: Number,
-    duration_s: Annotated[float, Query(gt=0, le=LONGEST_SILENCE_S)] = triage.MEANT_TO_WAIT_S,
+    duration_s: Annotated[float, Query(gt=0, le=LONGEST_SILENCE_S)] = ignoring.IGNORE_S,
 ) -> Silence:
     """Resolves it. For a while, this workload opens no incident and is not captured automatically."""
-    return triage.mean_to_wait(context, caller.name, incident_id, duration_s)
+    return ignoring.ignore(context, caller.name, incident_id, duration_s)
 
 
 @router.delete("/incidents/{incident_id}/evidence", status_code=204)

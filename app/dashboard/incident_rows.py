@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wavewatch.app.core.roles import Caller
-from wavewatch.app.incidents.leading import LeadingIncident
+from wavewatch.app.incidents.advice import steps_for
+from wavewatch.app.incidents.leading import Folded, LeadingIncident
 from wavewatch.app.incidents.schemas import Incident
-from wavewatch.diagnosis.advice import next_steps
-from wavewatch.diagnosis.slow_advice import steps_for_a_slow_job
 from wavewatch.diagnosis.wording import capitalised, short_name
-from wavewatch.model.causes import Cause, cause_of
+from wavewatch.model.causes import Cause
 
 _CAUSES = {
     "kernel-hang": "A kernel hangs",
@@ -45,28 +44,45 @@ class IncidentRow(NamedTuple):
     cause: str
     place: str | None  # in the job's code
     step: str | None
-    folded: Sequence[int]
+    folded: Folded
+    gpu_hours: float  # with those of the jobs that are folded into it
+    gpu_count: int
 
 
 def incident_rows(incidents: Sequence[Incident], caller: Caller) -> list[IncidentRow]:
     """One that is folded into another of the list gets no row."""
-    folded: dict[int | None, list[int]] = {
-        each.id: list(each.folded) if isinstance(each, LeadingIncident) else [] for each in incidents
-    }
-    for each in incidents:
-        if each.folded_into in folded and each.id not in folded[each.folded_into]:
-            folded[each.folded_into].append(each.id)
-    return [
-        IncidentRow(each, _cause(each), _place(each.cause), _step(each, caller), folded[each.id])
-        for each in incidents
-        if each.folded_into not in folded
-    ]
+    by_id: dict[int | None, Incident] = {each.id: each for each in incidents}
+    folded = {each.id: Folded() for each in incidents if each.folded_into not in by_id}
+    for each in sorted((each for each in incidents if each.id not in folded), key=lambda each: each.id):
+        cause = each
+        while cause.id not in folded:
+            cause = by_id[cause.folded_into]
+        own = folded[cause.id]
+        own.count, own.first = own.count + 1, own.first or each.id
+        own.gpu_hours += each.gpu_hours_lost
+        own.gpu_count += each.gpu_count if each.kind == "job" else 0
+    return [_row(by_id[key], own, caller) for key, own in folded.items()]
+
+
+def _row(incident: Incident, listed: Folded, caller: Caller) -> IncidentRow:
+    folded = incident.folded if isinstance(incident, LeadingIncident) else listed
+    return IncidentRow(
+        incident=incident,
+        cause=_cause(incident),
+        place=_place(incident.cause),
+        step=steps_for(caller, incident)[0] if incident.state == "open" else None,
+        folded=folded,
+        gpu_hours=incident.gpu_hours_lost + folded.gpu_hours,
+        gpu_count=max(incident.gpu_count, folded.gpu_count),
+    )
 
 
 def _cause(incident: Incident) -> str:
     cause = incident.cause
     if incident.kind != "job":  # its first sentence names the fault, and the rest its jobs
         return incident.summary.partition(". ")[0].rstrip(".")
+    if cause and cause.kind == "kernel-hang" and not cause.function:  # only its queue may have been seen
+        return "Work on a GPU is stuck"
     if cause and cause.kind != "unknown":
         return _CAUSES.get(cause.kind) or capitalised(cause.kind.replace("-", " "))
     if cause and cause.action == "none":
@@ -79,10 +95,3 @@ def _place(cause: Cause | None) -> str | None:
         return None
     file = cause.file and cause.file.rpartition("/")[2] + (f":{cause.line}" if cause.line else "")
     return " in ".join(filter(None, (file, cause.function and short_name(cause.function)))) or None
-
-
-def _step(incident: Incident, caller: Caller) -> str | None:
-    cause = incident.cause or cause_of("unknown", "investigate")
-    slow = incident.verdict == "slow"
-    steps = steps_for_a_slow_job(cause) if slow else next_steps(cause, incident.kind, incident.verdict)
-    return steps[0] if incident.state == "open" else None

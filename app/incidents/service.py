@@ -20,15 +20,8 @@ from wavewatch.app.incidents.schemas import (
     stacks_of,
 )
 from wavewatch.app.incidents.scoped import is_visible, scoped_entry, scoped_incidents
-from wavewatch.app.incidents.tables import IS_HANG, incident_log, incidents
+from wavewatch.app.incidents.tables import incident_log, incidents
 from wavewatch.model.jobs import Rank
-
-
-def lost_time_since(start: float) -> ColumnElement[bool]:
-    """Only hangs count here, and not in a wait that is meant, or that a capture has cleared."""
-    c = incidents.c
-    ended_badly = (c.resolved_at > start) & c.resolution.not_in(("cleared", "meant-to-wait"))
-    return IS_HANG & c.by_design.is_not(True) & (c.resolved_at.is_(None) | ended_badly)
 
 
 def list_incidents(

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.schema import Row
@@ -21,7 +21,10 @@ from wavewatch.app.jobs.tables import jobs
 _c = incidents.c
 _JOBS = select(*jobs.c["id", "name", "family", "user", "namespace"], JOB_STATUS.label("status"))
 _JOBS = _JOBS.where(has_status("hung", "held-idle"))
-_SUSPECTS = select(_c.id, _c.node, _c.gpu, _c.job_id).where(
+_cause = incidents.alias().c
+# The number is that of its row in the list, unless that is a group's.
+_CAUSE = select(_cause.id).where(_cause.id == _c.folded_into, _cause.kind != "fleet").scalar_subquery()
+_SUSPECTS = select(func.coalesce(_CAUSE, _c.id).label("id"), _c.node, _c.gpu, _c.job_id).where(
     _c.resolved_at.is_(None), _c.node.is_not(None), IS_HUNG | (LASTS & (_c.verdict == "slow"))
 )
 _OnGpus = tuple[tuple[Row, ...], ...]  # for each GPU of a node, its jobs that are hung or held idle

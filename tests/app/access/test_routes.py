@@ -59,6 +59,7 @@ NEEDS = {
         GET /jobs
         GET /jobs/{}
         GET /lost-hours
+        GET /lost-hours/day
         GET /metrics
         GET /nodes
         GET /nodes/{}
@@ -124,6 +125,7 @@ NEEDS = {
         POST /incidents/{}/escalate
         POST /incidents/{}/meant-to-wait
         POST /incidents/{}/resolve
+        POST /incidents/{}/stop-ignoring
         POST /incidents/{}/unacknowledge
         POST /jobs/{}/probes
         POST /nodes/{}/maintenance
@@ -131,6 +133,7 @@ NEEDS = {
         POST /nodes/{}/processes/{}/captures
         POST /nodes/{}/resume
         POST /nodes/{}/retire
+        POST /removed-rules/{}/restore
         POST /rules
         GET POST /rules/{}
         POST /rules/{}/remove

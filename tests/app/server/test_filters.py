@@ -24,7 +24,7 @@ ELSEWHERE = {
     "captures": {"q"},
     "captures/1/dispatches/1/waves": {"place"},
     "repeat-offenders": {"days"},
-    "search": {"q"},
+    "search": {"q", "kind"},
     "tokens": {"kind"},
 }
 # A filter tests the field of its name, but for these.

@@ -61,7 +61,9 @@ def status_blocks(api: Api, status: dict[str, Any], command_flags: str) -> Block
     if unread := status["unread_node_count"]:
         rows.append(("Note", f"the server is still reading {count(unread, 'node')}"))
     blocks.append(facts(rows))
-    incidents = sorted(api.read(status["incidents"], list[Incident]), key=_urgency)
+    everything = api.read(status["incidents"], list[Incident])
+    ids = {each.id for each in everything}
+    incidents = sorted((each for each in everything if each.folded_into not in ids), key=_urgency)
     if not incidents:
         return [*blocks, text(), text("No incident is open.")]
     blocks += heading(f"{count(len(incidents), 'open incident')}, the worst first")
@@ -69,12 +71,12 @@ def status_blocks(api: Api, status: dict[str, Any], command_flags: str) -> Block
     if more := len(incidents[_MOST_INCIDENTS:]):
         blocks.append(text(f"and {more:,} more: wavewatch incidents{command_flags}"))
     example = next((each for each in incidents if each.kind == "job"), incidents[0])
-    command = command_for(example, incidents) + command_flags
+    command = command_for(example, everything) + command_flags
     return [*blocks, text(), text("For a cause and what to do:", (command, "bold"))]
 
 
 def _urgency(incident: Incident) -> tuple[bool | float, ...]:
-    is_dealt_with = bool(incident.acknowledged_by or incident.folded_into)
+    is_dealt_with = bool(incident.acknowledged_by)
     return is_dealt_with, incident.severity != "critical", incident.kind != "fleet", -incident.gpu_hours_lost
 
 
