@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sqlalchemy import ColumnElement, case, exists, func, select
+from sqlalchemy import ColumnElement, case, exists, select
 
 from wavewatch.app.core.stored_json import has_field
 from wavewatch.app.incidents.tables import IS_HANG, affected_jobs, incidents
@@ -14,10 +14,8 @@ JobStatus = Literal["hung", "silent", "faulted", "slow", "held-idle", "paused", 
 _c = incidents.c
 # An incident that an operator has resolved keeps its subject for as long as the trouble lasts.
 LASTS = (_c.open_scope >= "") & _c.calm_since.is_(None)
-_IS_EXPECTED = (
-    _c.by_design.is_(True)
-    | (func.coalesce(_c.resolution, "") == "meant-to-wait")
-    | (_c.cause.is_not(None) & has_field(_c.cause, "action", ["none"], spaced=True))
+_IS_EXPECTED = _c.by_design.is_(True) | (
+    _c.cause.is_not(None) & has_field(_c.cause, "action", ["none"], spaced=True)
 )
 IS_HUNG = IS_HANG & LASTS & ~_IS_EXPECTED
 
@@ -35,13 +33,14 @@ def _is_hit(*verdicts: str) -> ColumnElement[bool]:
 
 
 _HELD_IDLE = select(job_times.c.job_key).where(job_times.c.running, job_times.c.held_idle_s.is_not(None))
+_PAUSED = select(job_times.c.job_key).where(job_times.c.running, job_times.c.paused_now)
 JOB_STATUS = case(
     (jobs.c.ended_at.is_not(None), "ended"),
     (_has(IS_HUNG), "hung"),
     (_is_hit("silent"), "silent"),
     (_is_hit("lost", "unresponsive"), "faulted"),
     (jobs.c.key.in_(_HELD_IDLE), "held-idle"),
-    (_has(IS_HANG), "paused"),
+    (_has(IS_HANG) | jobs.c.key.in_(_PAUSED), "paused"),
     (_has((_c.kind == "job") & (_c.verdict == "slow")), "slow"),
     else_="running",
 )
@@ -54,7 +53,7 @@ _WITH_INCIDENTS = (
 
 def has_status(*wanted: JobStatus) -> ColumnElement[bool]:
     """Few jobs are in trouble, so the others are not looked at."""
-    if {"running", "ended"}.isdisjoint(wanted):
+    if {"paused", "running", "ended"}.isdisjoint(wanted):
         few = jobs.c.id.in_(_WITH_INCIDENTS) | jobs.c.key.in_(_HELD_IDLE)
         return few & JOB_STATUS.in_(wanted)
     return JOB_STATUS.in_(wanted)

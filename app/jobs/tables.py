@@ -68,6 +68,7 @@ job_times = Table(
     Column("sampled_at", Double),  # when its nodes were last asked for stacks
     Column("held_idle_s", Double),  # for how long it has now held its GPUs idle
     Column("held_gpus", Double),
+    Column("paused_now", Boolean),  # it has not worked for 30 s or more
     Column("has_worked", Boolean),
     UniqueConstraint("job_key", "week"),
 )

@@ -18,6 +18,7 @@ from wavewatch.model.causes import Cause
 
 Values = dict[str, object]
 _LONGEST_STEP_S = 300  # beyond this no server ran, and nothing is known
+_PAUSED_AFTER_S = 30
 _NO_SHARE = JobShare("")
 
 
@@ -62,6 +63,7 @@ def stepped(
     state = RunState(job.started_at, now, pulse_at, track, stop, booked_s, pending_s)
     values = _totals(row, gpu_s) | {"state": msgspec.msgpack.encode(state), "has_worked": seen.has_worked}
     values |= {"held_idle_s": stop.lasted_s if stop and held else None, "held_gpus": total if held else None}
+    values["paused_now"] = bool(stop and stop.lasted_s >= _PAUSED_AFTER_S)
     return values, before, track
 
 

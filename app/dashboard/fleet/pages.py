@@ -62,7 +62,7 @@ def fleet_page(
 @router.get("/lost-hours/day")
 def lost_day_page(request: Request, context: Current, caller: Member, window: Paged) -> Response:
     lost, total = losses_of_the_day(context, caller.scope, window)
-    return render(request, caller, "fleet/lost_day.html", hangs=lost, total=total)
+    return render(request, caller, "fleet/lost_day.html", lost=lost, total=total)
 
 
 @router.get("/coverage")

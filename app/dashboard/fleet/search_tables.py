@@ -23,7 +23,7 @@ from wavewatch.diagnosis.wording import count, short_name
 _INCIDENT = re.compile(r"(?:incident\s*#?|#)([0-9]{1,18})", re.IGNORECASE)
 
 
-def _found(db: Connection, query: Select[Any], span: slice, hit: Callable[[Row], Hit]) -> Found:
+def _found(db: Connection, query: Select[*tuple[Any, ...]], span: slice, hit: Callable[[Row], Hit]) -> Found:
     rows = db.execute(query.slice(span.start, span.stop)).all()
     total = len(rows)
     if span.start or total == span.stop:

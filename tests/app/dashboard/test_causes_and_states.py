@@ -61,7 +61,7 @@ def test_a_folded_incident_has_a_row_where_its_cause_has_none(server):
 
 def test_a_job_is_hung_until_it_goes_on_whatever_an_operator_has_resolved(plain):
     node = hang(plain, ["stalled"] * 2)
-    ok(plain.call("POST", "incidents/1/resolve"))
+    ok(plain.call("POST", "incidents/1/resolution", json={"note": "known"}))
     run(plain, [node], 10)
     assert status(plain) == ("hung", {"hung": 2})
     node.activity = ["working"] * 2

@@ -17,7 +17,7 @@ LONG = "sweep-" + "x" * 90
 def site(tmp_path_factory):
     """Three jobs are called Train: two of Ann's on one node, and one of Bob's. Ann's second one hangs."""
     with Server(tmp_path_factory.mktemp("filters")) as server:
-        ann = [job(2, "Train", job=f"slurm:{n}", user="ann", rank=0)[n] for n in range(2)]
+        ann = [job(2, "Train", job=f"slurm:{n}", user="ann")[n] for n in range(2)]
         lone = Process(pid=792, program="workloads", start_ticks=1)
         nodes = [
             ScriptedNode(server, "n1", ann, labels={"rack": "A1"}),

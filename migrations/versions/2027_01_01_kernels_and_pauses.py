@@ -1,4 +1,4 @@
-"""Lists all kernels of each capture, so that the search finds more than the first."""
+"""Lists all kernels of each capture, for the search, and marks the jobs that are paused with no incident."""
 
 import json
 import re
@@ -14,6 +14,7 @@ _INNERMOST_BRACKETS = re.compile(r"[<(\[][^<>()\[\]]*[>)\]]")
 
 def upgrade() -> None:
     op.add_column("captures", sa.Column("kernels", sa.Text()))
+    op.add_column("job_times", sa.Column("paused_now", sa.Boolean()))
     db = op.get_bind()
     read = sa.text("SELECT diagnosis FROM captures WHERE id = :id")
     write = sa.text("UPDATE captures SET kernels = :kernels WHERE id = :id")
