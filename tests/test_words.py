@@ -6,7 +6,7 @@ from tests.needs import ROOT
 
 GIVEN_UP = re.compile(
     r"has ended so before|the way here|This is meant to wait|standstill|\bborne\b|too dear"
-    r"|has stood still for \{|It does not page|incident pages"
+    r"|has stood still for \{|It does not page|The incident pages"
     r"|\bclass (?:Heard|Latest|Board|Book|Facts|Handling|Situation|Sighted)\b"
     r"|\bclass (?:Chore|Relay|_Room|Courier|CaptureDesk|Station)\b"
     r"|\b(?:silence_judge|wind_up|wind_down|thawing|is_ailing|atlas)\b"

@@ -18,7 +18,7 @@ from wavewatch.app.core.roles import Caller
 from wavewatch.model.sources import LARGEST_SOURCE
 
 router = APIRouter(prefix=PREFIX)
-_LARGEST_FORM = 8 * LARGEST_SOURCE
+_LARGEST_FORM = 2 * LARGEST_SOURCE
 
 
 @router.get("")

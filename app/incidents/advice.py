@@ -5,14 +5,21 @@ from wavewatch.app.incidents.schemas import Incident
 from wavewatch.diagnosis.advice import next_steps
 
 _RESOLVED = "Do nothing: it is resolved."
+_IGNORED = (
+    "Make sure that the job waits on purpose, since its hangs are ignored.",
+    "If it does not, an operator should stop ignoring it.",
+)
 
 
 def steps_for(caller: Caller, incident: Incident) -> list[str]:
-    is_owner = caller.scope.limited or (not caller.may("operator") and caller.name == incident.user)
-    return steps_of(incident, is_owner)
-
-
-def steps_of(incident: Incident, for_owner: bool) -> list[str]:
-    if incident.state != "open":
-        return [_RESOLVED]
-    return next_steps(incident.cause, incident.kind, incident.verdict, for_owner)
+    for_owner = caller.scope.limited or (not caller.may("operator") and caller.name == incident.user)
+    steps = next_steps(incident.cause, incident.kind, incident.verdict, for_owner)
+    if incident.state == "open":
+        return steps
+    if incident.resolution == "meant-to-wait":
+        return list(_IGNORED)
+    # The bug outlasts the job.
+    ended_by_a_bug = (
+        incident.resolution == "ended-while-stalled" and incident.cause and incident.cause.action == "fix-job"
+    )
+    return steps[:1] if ended_by_a_bug else [_RESOLVED]

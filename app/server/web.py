@@ -39,7 +39,9 @@ _HEADERS = [
 ]
 LARGEST_FORM = 256 * 2**10  # or JSON; FastAPI reads and parses either before it checks the token
 # These check the token first, and then read up to a limit of their own.
-_LARGE_BODIES = re.compile(r"/upload|/api/v1/(uploads|captures|agent/[a-z]+)")
+_LARGE_BODIES = re.compile(
+    r"/upload|/captures/\d+/dispatches/.+/source|/api/v1/(uploads|captures|agent/[a-z]+)"
+)
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ import pytest
 from tests.app.dashboard.hangs import read, stalled_node
 from tests.browser import PHONE, assert_accessible, assert_fits
 from tests.looks import findings
+from tests.scripted import run
 from tests.simulation import simulate
 
 pytestmark = pytest.mark.synthetic
@@ -55,6 +56,17 @@ def test_an_idle_service_is_left_alone(site):
     told = story(site, with_cause(simulation, "unknown"))
     assert told["next_steps"][0] == "Do nothing: a service waits like this between requests."
     assert told["to_capture"] is None and "restart" not in " ".join(told["next_steps"]).lower()
+
+
+def test_a_bug_is_still_to_be_fixed_once_its_job_has_ended(site):
+    node = stalled_node(site, user="ann")
+    site.call("POST", "nodes/gpu-07/processes/101/captures")
+    node.answer(101, findings("stuck"))
+    node.processes, node.activity = [None, None], ["idle", "idle"]
+    run(site, [node], 60)
+    assert site.get("incidents/1")["resolution"] == "ended-while-stalled"
+    owner = site.token("viewer", owners="user:ann")
+    assert story(site, {"id": 1}, owner)["next_steps"] == ["Fix the kernel that hangs at gemm.cu:7."]
 
 
 def test_a_kernel_keeps_its_case_and_its_evidence_names_the_rank(site):

@@ -137,9 +137,7 @@ def test_search_losses_and_story_on_both_databases(server):
     assert [each["text"] for each in story["timeline"] if each["kind"] == "driver"] == [
         "xid 63 (info) on gpu-07: A row was remapped."
     ]
-    assert (
-        story["next_steps"][0] == "Fix the kernel, in gemm_fwd at /src/gemm.cu:7. The suspect wave is there."
-    )
+    assert story["next_steps"][0] == "Ask the job's owner to fix the kernel that hangs at gemm.cu:7."
     groups = [
         (g["members"], g["state"], g["place"], g["suspect"]) for g in server.items("jobs/1/rank-groups")
     ]

@@ -66,7 +66,7 @@ def test_the_maps_lead_through_the_cluster_to_the_same_wave(site, browse):
 
 def test_a_missing_rank_is_marked_and_leads_to_its_gpu(site, browse):
     page, truth = open_incident(site, browse, "missing-rank", "waiting", 4)
-    expect(page.get_by_text(re.compile(f"on {truth.node} .* py-spy dump --pid {truth.pid}"))).to_be_visible()
+    expect(page.get_by_text(re.compile(f"py-spy dump --pid {truth.pid} on {truth.node}"))).to_be_visible()
     suspect_row(page).get_by_role("link", name="GPU").click()
     expect(page.locator("h1")).to_have_text(f"GPU {truth.gpu_index} of {truth.node}")
     expect(page.locator(f"#process-{truth.pid}")).to_contain_text("idle")
@@ -75,7 +75,7 @@ def test_a_missing_rank_is_marked_and_leads_to_its_gpu(site, browse):
 def test_a_job_blocked_on_storage_blames_no_rank(site, browse):
     page, _ = open_incident(site, browse, "blocked-on-storage", "idle", 4, interval_s=60)
     expect(page.get_by_text("no rank is named")).to_be_visible()
-    expect(page.get_by_text("Check the storage")).to_be_visible()
+    expect(page.get_by_text("check the storage")).to_be_visible()
     assert suspect_row(page).count() == page.get_by_role("button", name="Capture").count() == 0
 
 

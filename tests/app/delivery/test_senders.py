@@ -40,13 +40,14 @@ def test_slack_gets_users_text_as_text(plain, receiver):
     add_channel(plain, "chat", kind="slack", url=receiver.url)
     recover(plain, hang(plain, HOSTILE))
     firing, resolved = receiver.messages
-    title, sentence = (block["text"] for block in firing["blocks"])
+    title, sentence, step = (block["text"] for block in firing["blocks"])
     assert title["text"] == f"*<{plain.url}/incidents/1|[simulated] wavewatch: incident 1 (suspected)>*"
     assert (sentence["type"], firing["mrkdwn"]) == ("plain_text", False)
     for text in (sentence["text"], firing["text"]):
         assert "<" not in text and ">" not in text
         assert "<!channel> <@U1> <https://a.invalid|b> &" in html.unescape(text)
-    assert "is resolved (went-on)" in resolved["text"]
+    assert (step["type"], step["text"].startswith("What to do: Probe the job")) == ("plain_text", True)
+    assert "is resolved (went-on)" in resolved["text"] and len(resolved["blocks"]) == 2
 
 
 @pytest.mark.parametrize("offset", range(5))

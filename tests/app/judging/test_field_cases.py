@@ -78,7 +78,10 @@ def test_an_idle_pipeline_stage_pages_only_by_a_rule(plain, receiver, ruled):
 
 def test_a_busy_gpu_with_nothing_running(plain, receiver):
     node = hang(plain, ["stalled"], "auto")
-    assert (the(plain)["verdict"], "counters alone" in the(plain)["evidence"][-1]) == ("suspected", True)
+    assert (the(plain)["verdict"], "judged by the GPUs' counters" in the(plain)["evidence"][-1]) == (
+        "suspected",
+        True,
+    )
     for _ in range(2):
         node.answer(100, findings("clear"))
         leap(plain, [node], 1830)
@@ -133,7 +136,8 @@ def test_the_follow_ups_do_not_hide_the_cause(plain, receiver):
     log(node, "NVRM: Xid (PCI:0000:01:00): 62, 0000(0000) 00000000 00000000", *cleanup)
     plain.work()
     (page,) = pages(receiver)
-    assert "Xid 62" in page["summary"] and "reset" in page["summary"].lower()
+    assert "Xid 62" in page["summary"]
+    assert receiver.messages[0]["what_to_do"] == "Drain gpu-0, and reset the GPU at 0000:01:00.0."
     assert "followed by 30 of Xid 45" in " ".join(page["evidence"])
 
 

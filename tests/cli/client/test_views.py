@@ -61,7 +61,7 @@ def test_status_leads_to_the_cause_in_one_more_command(plain, use, terminal):
     assert cause.split()[:2] == ["Cause", "data-loader"]
     assert f"rank {simulation.truth.rank} on {suspect['node']}, GPU {suspect['gpu_index']}" in who
     assert line.split() == ["Line", "train.py:93", "in", "train_step"]
-    assert step.split()[:5] == ["Do", "Find", "why", "the", "data"]
+    assert step.split()[:9] == ["Do", "Ask", "the", "job's", "owner", "to", "check", "the", "data"]
     assert f"rank {simulation.truth.rank} (suspect)" in shown.out
     assert max(map(len, (status.out + shown.out).splitlines())) <= 80
 
@@ -159,7 +159,7 @@ def test_a_job_shows_the_incident_of_its_cause_with_its_timeline(mixed, use, cli
         "Suspect rank 1 on gpu-02, GPU 1, pid 101",
     ]
     assert f"Caused by incident {lost['id']}: {lost['summary']}" in result.lines
-    assert "paged: " in result.out.partition(f"Timeline of incident {lost['id']}")[2]
+    assert "alerted: " in result.out.partition(f"Timeline of incident {lost['id']}")[2]
 
 
 def test_captures_do_not_bury_the_rest_of_a_timeline(plain, use, client):
