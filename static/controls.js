@@ -62,6 +62,10 @@
     }
   });
 
+  // On a phone the menu is one row that scrolls.
+  const current = document.querySelector(".side nav [aria-current]");
+  if (current) current.parentElement.scrollLeft = current.offsetLeft - (innerWidth - current.offsetWidth) / 2;
+
   for (const kind of ["pointerover", "focusin"]) {
     document.addEventListener(kind, ({ target }) => {
       const readout = target.matches?.(".map [title]") && target.closest(".card").querySelector(".readout");

@@ -42,7 +42,8 @@
   }
 
   async function send(form, submitter) {
-    const body = new URLSearchParams(new FormData(form, submitter));
+    const fields = new FormData(form, submitter);
+    const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
     const headers = { Accept: "text/html", "Wavewatch-Form": "1" };
     const reply = await fetch(form.getAttribute("action"), { method: "POST", headers, body });
     if (reply.status === 204) return go(reply.headers.get("Location"));

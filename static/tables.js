@@ -1,11 +1,13 @@
-// A table that is wider than its place shows each row as labelled values, so no column is out of sight.
+// No column is out of sight: a table that is too wide gets less padding, or else shows each row as labelled values.
 (() => {
+  const STEPS = ["tight", "stacked"];
+
   function fit(box) {
     const table = box.firstElementChild;
     if (!table?.tHead || !box.clientWidth) return;
-    // The width that it needs is kept, since measuring again would move the scroll position.
-    if (+box.dataset.stacked <= box.clientWidth) delete box.dataset.stacked;
-    if (!box.dataset.stacked && box.scrollWidth > box.clientWidth + 1) box.dataset.stacked = box.scrollWidth;
+    // Each step keeps the width that was missed, since measuring again would move the scroll position.
+    for (const step of STEPS) if (+box.dataset[step] <= box.clientWidth) delete box.dataset[step];
+    for (const step of STEPS) if (!box.dataset[step] && box.scrollWidth > box.clientWidth + 1) box.dataset[step] = box.scrollWidth;
     const labels = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
     for (const row of table.tBodies[0]?.rows ?? []) {
       if (row.cells.length === labels.length) labels.forEach((label, index) => (row.cells[index].dataset.label = label));

@@ -80,6 +80,20 @@ def refresh(page):
     )
 
 
+def click(page, name):
+    """Presses a button, and waits for the page that follows."""
+    with page.expect_navigation():
+        page.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(page, button, answer):
+    """Presses a button that asks first. Gives what it said."""
+    page.get_by_role("button", name=button).click()
+    said = page.get_by_role("dialog").inner_text()
+    click(page, answer)
+    return said
+
+
 def assert_fits(page):
     assert page.evaluate("document.documentElement.scrollWidth - innerWidth") <= 0, page.url
 

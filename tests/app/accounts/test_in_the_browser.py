@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.app.accounts.people import PASSWORD
 from tests.app.accounts.provider import Provider, new_key
 from tests.app.accounts.test_sso import serve
-from tests.browser import PHONE, assert_accessible, assert_fits, browse, chromium
+from tests.browser import PHONE, assert_accessible, assert_fits, browse, chromium, click
 from wavewatch.app.access.service import sign_in_link
 
 __all__ = ["browse", "chromium"]
@@ -17,7 +17,7 @@ def test_users_tokens_and_each_way_to_sign_in(tmp_path, browse):
         admin.goto("/users")
         admin.get_by_label("Name").fill("bob")
         admin.get_by_label("Password, of").fill(PASSWORD)
-        admin.get_by_role("button", name="Add the user").click()
+        click(admin, "Add the user")
         admin.get_by_role("button", name="Change bob").click()
         admin.locator("#change-1").get_by_label("Role").select_option("operator")
         admin.locator("#change-1").get_by_label("Owners, to").fill("bob, account:vision")
@@ -73,7 +73,7 @@ def test_the_first_link_leads_to_an_account_and_a_token_that_is_expired_stays_so
     page.get_by_role("link", name="Make your account").click()
     page.get_by_label("Name").fill("Ann")
     page.get_by_label("Password, of").fill(PASSWORD)
-    page.get_by_label("The same again").fill(PASSWORD)
+    page.get_by_label("Repeat the password").fill(PASSWORD)
     page.get_by_role("button", name="Make the account").click()
     expect(page.locator(".account")).to_contain_text("ann (admin)")
     expect(page.locator("#short-session")).to_have_count(0)
@@ -86,7 +86,7 @@ def test_the_first_link_leads_to_an_account_and_a_token_that_is_expired_stays_so
     page.goto("/tokens")
     expect(page.get_by_role("row", name="old viewer").get_by_role("cell").nth(5)).to_have_text("just now")
     page.get_by_role("button", name="Expire old").click()
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Set the expiry").click()
     expect(page.get_by_role("row", name="old viewer")).to_have_count(0)
     assert plain.call("GET", "nodes", old["token"]).status_code == 401
     page.get_by_role("button", name="Keep kept").click()

@@ -97,7 +97,10 @@ def test_lost_hours_by_week_job_user_and_node(server):
         {"=cmd()": 4},
     )
     rows = list(csv.reader(server.call("GET", "reports/lost-gpu-hours.csv?by=job").text.splitlines()))
-    assert rows == [["job", "origin", "gpu_hours", "incidents"], ["'=cmd()", "simulated", "6.0", "1"]]
+    assert rows == [
+        ["job", "origin", "gpu_hours", "incidents", "job_id", "user"],
+        ["'=cmd()", "simulated", "6.0", "1", "1", "vision"],
+    ]
 
 
 def changes(server, last_id=None, **parameters):

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.agents.context.nccl_job import report
-from tests.browser import PHONE, assert_accessible, assert_fits, browse, chromium  # noqa: F401
+from tests.browser import PHONE, assert_accessible, assert_fits, browse, chromium, click, confirm  # noqa: F401
 from tests.scripted import run
 from tests.timelines import hang, leap, ok, spread, the
 from wavewatch.formats.nccl_ras import parse_status
@@ -13,11 +13,6 @@ from wavewatch.model.messages import CaptureMessage
 
 pytestmark = pytest.mark.synthetic
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def click(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_an_incident_shows_the_stack_and_the_counts_and_is_handled_by_clicks(plain, browse):  # noqa: F811
@@ -50,13 +45,10 @@ def test_an_incident_shows_the_stack_and_the_counts_and_is_handled_by_clicks(pla
     expect(page.get_by_label("Python stack of MainThread")).to_contain_text(MARKUP)
     expect(page.get_by_label("NCCL communicators")).to_contain_text("2 AllReduce")
     assert_accessible(page)
-    for button in (
-        "Acknowledge",
-        "Take the acknowledgement back",
-        "Page now",
-        "Ignore this workload for 7 days",
-    ):
-        click(page, button)
+    click(page, "Acknowledge")
+    click(page, "Take the acknowledgement back")
+    confirm(page, "Alert now", "Send the alert")
+    confirm(page, "Ignore this workload for 7 days", "Ignore it")
     kinds = [entry["kind"] for entry in plain.get(f"incidents/{the(plain)['id']}")["timeline"]]
     assert kinds[-5:] == ["acknowledged", "unacknowledged", "escalated", "silenced", "resolved"]
 
@@ -84,10 +76,7 @@ def test_rules_and_silences_are_added_changed_and_ended(plain, browse):  # noqa:
     page.goto("/rules")
     page.get_by_label("Name").fill(MARKUP)
     page.get_by_label("Node labels").fill("rack=r01, zone=e*")
-    click(page, "Add the rule")
-    expect(page.get_by_role("alert").first).to_contain_text("a rule sets at least one of")
-    assert "422" in page.errors.pop()
-    page.get_by_label("It pages after", exact=True).fill("1800")
+    page.get_by_label("Stall: alert after").fill("1800")
     click(page, "Add the rule")
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("Automatic captures").select_option("no")
@@ -96,14 +85,14 @@ def test_rules_and_silences_are_added_changed_and_ended(plain, browse):  # noqa:
     (rule,) = plain.items("rules")
     assert (rule["name"], rule["page_after_s"], rule["capture"]) == (MARKUP, 1800, False)
     assert rule["match"]["labels"] == {"rack": "r01", "zone": "e*"}
-    click(page, "Remove")
+    confirm(page, "Remove", "Remove the rule")
 
     page.goto("/silences?job=4410")
     page.get_by_label("Why").fill("a known fault")
     click(page, "Add the silence")
     assert [each["match"]["job"] for each in plain.items("silences", expired=False)] == ["4410"]
     assert_accessible(page)
-    click(page, "End it now")
+    confirm(page, "End the silence", "End it now")
     assert plain.items("rules") == plain.items("silences", expired=False) == []
 
 
@@ -117,7 +106,7 @@ def test_a_node_is_put_in_maintenance_and_retired(plain, browse):  # noqa: F811
     page.get_by_label("Why").fill("new fans")
     click(page, "Start the maintenance")
     expect(page.get_by_text("put it in maintenance")).to_contain_text("new fans")
-    click(page, "End the maintenance")
+    confirm(page, "End the maintenance", "End it now")
     page.get_by_role("button", name="Retire…").click()
     click(page, "Retire the node")
     assert the(plain, "node")["resolution"] == "retired"

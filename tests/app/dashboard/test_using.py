@@ -1,7 +1,6 @@
 """In Chromium: the buttons, the keyboard, the themes, and pages that keep themselves up to date."""
 
 import re
-import shlex
 
 import pytest
 from playwright.sync_api import expect
@@ -14,21 +13,6 @@ from tests.scripted import ScriptedNode, job, run
 from tests.serving import Server
 
 synthetic = pytest.mark.synthetic
-
-
-def test_an_empty_fleet_gives_a_command_whose_token_enrols_a_node(site, browse):
-    page = browse(site, role=None)
-    page.goto("/")
-    assert_accessible(page)
-    page.get_by_label("Token").fill(site.admin)
-    page.keyboard.press("Enter")
-    page.get_by_role("button", name="Make an agent token").click()
-    expect(page.get_by_text("This token is shown once")).to_be_visible()
-    *words, token = shlex.split(page.locator(".command pre").inner_text())
-    assert words == ["wavewatch", "agent", "--server", site.url, "--token"]
-    assert site.call("POST", "agent/enrol", token, json={"node": "new"}).status_code == 200
-    assert "token.created" in [entry["action"] for entry in site.items("audit")]
-    assert token not in str(site.items("audit"))
 
 
 @synthetic

@@ -120,14 +120,14 @@ def test_secrets_appear_in_no_log_page_or_reply(tmp_path, receiver, server_log):
 
 
 def test_the_page_adds_tests_and_removes(plain, receiver):
-    assert "pages nobody" in page(plain, "/channels").text
+    assert "no alert is sent" in page(plain, "/channels").text
     form = {"name": "hook", "kind": "webhook", "url": receiver.url}
-    assert "untried" in page(plain, "/channels", "POST", data=form).text
-    assert "hook has taken the test message" in page(plain, "/channels/hook/test", "POST").text
+    assert "untested" in page(plain, "/channels", "POST", data=form).text
+    assert "hook has accepted the test message" in page(plain, "/channels/hook/test", "POST").text
     assert (receiver.messages[0]["status"], receiver.messages[0]["incident"]) == ("test", None)
     receiver.status = 401
     assert "failed:</strong> the receiver answers 401" in page(plain, "/channels/hook/test", "POST").text
-    assert "pages nobody" in page(plain, "/channels/hook/remove", "POST").text
+    assert "no alert is sent" in page(plain, "/channels/hook/remove", "POST").text
 
 
 def test_the_command_takes_each_kind_of_channel(tmp_path, receiver):

@@ -193,7 +193,7 @@ def test_a_channel_that_is_added_again_is_new(plain, receiver):
     form = {"name": "hook", "kind": "webhook", "new": "yes", "url": receiver.url, "secret": SECRET}
     assert page(plain, "/channels", "POST", data=form).status_code == 409
     page(plain, "/channels/hook/remove", "POST")
-    assert "untried" in page(plain, "/channels", "POST", data=form).text
+    assert "untested" in page(plain, "/channels", "POST", data=form).text
     added = plain.get("channels/hook")
     assert (added["delivered_at"], added["error"], added["match"]["domain"]) == (None, None, [])
     assert (tried(plain), is_signed(receiver.posts[-1])) == ("delivered", True)

@@ -62,7 +62,9 @@ def test_a_throttled_gpu_is_named_in_a_warning_with_its_cost(plain, receiver, sl
     assert (incident["resolution"], receiver.messages) == ("recovered", [])
     assert incident["gpu_hours_lost"] == pytest.approx(lost, rel=0.3)
     assert plain.get("jobs/1")["gpu_hours"]["slow"] == pytest.approx(lost, rel=0.3)
-    assert plain.items("reports/lost-gpu-hours") == []
+    assert [each["gpu_hours"] for each in plain.items("reports/lost-gpu-hours")] == [
+        incident["gpu_hours_lost"]
+    ]
 
 
 def test_a_slow_host_is_named_with_its_line(server, slowing):

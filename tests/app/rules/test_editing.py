@@ -58,5 +58,5 @@ def test_what_a_rules_form_leaves_blank_stays(plain):
     refused = save(
         **{f"remove-{name}": "on" for name in ("page_after_s", "idle_after_s", "capture", "limits")}
     )
-    assert (refused.status_code, "sets at least one" in refused.text) == (422, True)
+    assert (refused.status_code, "would change nothing" in refused.text) == (422, True)
     assert plain.get("rules/1") == rule
