@@ -24,6 +24,7 @@
     form.setAttribute("hx-morph-skip", ""); // or the next update would remove the note
     if (field) {
       (field.closest("label") ?? field).after(note);
+      note.style.paddingLeft = `${Math.max(Math.min(field.offsetLeft - note.offsetLeft, note.offsetWidth - 320), 0)}px`;
       field.setAttribute("aria-invalid", "true");
       field.setAttribute("aria-describedby", note.id);
       field.focus({ preventScroll: true });

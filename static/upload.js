@@ -13,6 +13,7 @@
     sending.hidden = !busy;
     problem.hidden = !why;
     problem.lastElementChild.textContent = why;
+    if (why) problem.scrollIntoView({ block: "nearest" });
   }
 
   // A browser reports a refusal that comes in mid-request as a network error, so the limits are checked first.

@@ -58,7 +58,7 @@ def try_case(context: Context, trial: Trial) -> Routing:
         if trial.node:
             row = db.execute(select(nodes.c.labels).where(nodes.c.name == trial.node)).first()
             if row is None:
-                raise NotFound("there is no node of that name")
+                raise NotFound("there is no node of that name", field="node")
             labels = labels_of(row.labels)
     labels = {**labels, **parse_labels(trial.labels or "")}
     owner = JobOwner(trial.user, trial.account, trial.namespace)

@@ -12,6 +12,7 @@ from wavewatch.diagnosis.action_guards import most_drained
 from wavewatch.diagnosis.anonymous import without_jobs
 from wavewatch.diagnosis.wording import count
 
+_NEEDS = {"reset-gpu": "a GPU reset", "reboot-node": "a reboot", "repair-node": "a repair"}
 _NOT_ALLOWED = "its agent does not run with --actions drain"
 
 
@@ -33,7 +34,7 @@ def plan_drains(view: FleetView) -> Iterator[Plan]:
         node, origin, cause = nodes[node_id], incident.origin, cause_in(incident)
         dry_run, most = view.is_dry_run(mode, origin), most_drained(view.node_counts[origin], percent)
         held, action = view.stop_reason(origin), cause.action if cause else ""
-        why = f"Its fault needs {action}."
+        why = f"Its fault needs {_NEEDS.get(action, action)}."
         if not allows(node, "drain") and origin == "native":
             held, why = held or (None if dry_run else _NOT_ALLOWED), f"{why} But {_NOT_ALLOWED}."
         if not held and node_id not in asked:

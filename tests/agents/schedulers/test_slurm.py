@@ -132,7 +132,7 @@ def test_a_failed_gpu_drains_its_node_until_it_is_healthy_and_an_admins_drain_st
     assert (slurm.node("gpu-1")[1], slurm.node("gpu-2")) == ("none", ("drained", "new disks"))
     assert changes(site) == ["update State=DRAIN", "update State=RESUME"]
     assert site.told(incident["id"]) == [
-        "Node gpu-1 is to be drained. Its fault needs reboot-node.",
+        "Node gpu-1 is to be drained. Its fault needs a reboot.",
         "Node gpu-1 is drained. Slurm starts no new job on it.",
         "Node gpu-1 is to be resumed. It is healthy again.",
         "Node gpu-1 is resumed. Slurm starts jobs on it again.",

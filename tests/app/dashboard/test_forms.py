@@ -19,6 +19,8 @@ pytestmark = pytest.mark.synthetic
 RULE = {"Name": "long jobs", "Job": "train-*", "Stall: alert after": "600"}
 CHANNEL = {"Name": "on-call", "Address": "http://127.0.0.1/hook", "Secret": "a secret"}
 USER = {"Name": "bob", "Password, of": PASSWORD}
+HARMLESS = """acknowledge unacknowledge stop-ignoring restore attach test probes sign-in sign-out
+    add-node account new users tokens channels silences settings"""
 # By page and button: good input, and for each bad value its field and the whole message.
 BAD_INPUT = {
     ("/rules", "Add the rule"): (
@@ -138,6 +140,13 @@ def test_ignoring_a_workload_says_what_will_happen_and_is_undone(site, browse):
     page.goto("/incidents/1")
     assert "even if they really hang" in confirm(page, "Ignore this workload for 7 days", "Ignore it")
     expect(page.locator("#ignored")).to_contain_text("ignored, and the job may still be stalled")
+    expect(page.locator(".heading")).to_contain_text("ignored")
+    assert (
+        "resolved"
+        not in page.locator(".heading, .verdict")
+        .evaluate_all("all => all.map((each) => each.innerText).join()")
+        .lower()
+    )
     run(site, [node], 20)
     assert site.items("incidents", state="open") == []
 
@@ -176,32 +185,11 @@ def test_a_rule_is_restored_once_and_kept_for_30_days(server):
 
 def test_only_buttons_that_destroy_nothing_act_at_once():
     """Any other is a `forms.ask`."""
-    harmless = {
-        "acknowledge",
-        "unacknowledge",
-        "stop-ignoring",
-        "restore",
-        "attach",
-        "test",
-        "probes",
-        "sign-out",
-    }
-    harmless |= {
-        "add-node",
-        "sign-in",
-        "account",
-        "new",
-        "users",
-        "tokens",
-        "channels",
-        "silences",
-        "settings",
-    }
     templates = Path(wavewatch.__file__).parent / "templates"
     text = "".join(each.read_text() for each in templates.glob("**/*.html"))
     posted = set(re.findall(r'method="post" action="[^"]*/([a-z-]+)"', text))
     assert "acknowledge" in posted
-    assert posted - harmless <= {"source"}
+    assert posted <= set(HARMLESS.split())
 
 
 def test_the_command_runs_as_pasted_and_the_page_says_when_its_node_joins(site, browse, tmp_path):

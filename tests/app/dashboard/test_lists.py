@@ -64,6 +64,10 @@ def test_an_incident_and_a_capture_are_found_by_their_filters(site, browse):
         [2],
         [2],
     ]
+    page.get_by_label("When").select_option("24")
+    page.get_by_label("Number, job").focus()
+    refresh(page)
+    expect(page.get_by_label("When")).to_have_value("24")
     assert (found(domain="the job"), "state=open" in page.url) == ([2], True)
     assert found("%") == []
     expect(page.locator(".empty")).to_have_text("No open incident matches these filters.")
@@ -178,6 +182,8 @@ def test_lost_hours_are_equal_in_the_list_the_report_and_the_csv(server):
         assert [float(row["gpu_hours"]) for row in table] == [each["gpu_hours"] for each in report]
     assert {(int(row["job_id"]), row["user"]): float(row["gpu_hours"]) for row in table} == costly
     assert sorted(each["user"] for each in server.items("reports/gpu-hours", by="job")) == list(owners)
+    rows = re.findall(r'<td class="n lost">([0-9.]+)', read(server, "/incidents"))
+    assert sum(map(float, rows)) == 5
     shown = read(server, "/lost-hours?by=job")
     assert "5.0 GPU-hours" in shown and shown.count("/incidents?job_id=") == 3
 

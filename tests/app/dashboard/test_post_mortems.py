@@ -133,6 +133,7 @@ def test_with_no_javascript_files_are_attached_from_an_incident_and_found_again(
     card(page, "Or attach an earlier upload").get_by_role("button", name="Attach").click()
     assert found(site, job_id=1) == [2, 1]
     page.get_by_role("button", name="Detach from Job 4410").click()
+    page.get_by_role("button", name="Detach it").click()
     assert found(site, job_id=1) == [2]
     page.get_by_label("Attach to an incident").select_option("1")
     page.get_by_role("button", name="Attach", exact=True).click()

@@ -50,6 +50,7 @@ def test_a_person_supplies_it_on_the_page_and_removes_it(site, browse):
     assert_fits(page)
     assert_accessible(page)
     page.get_by_role("button", name="Remove the supplied lines").click()
+    page.get_by_role("button", name="Remove them").click()
     expect(page.locator("#source")).to_contain_text("did not come with this capture")
 
 

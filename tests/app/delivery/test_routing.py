@@ -75,7 +75,7 @@ def test_a_jobs_bug_reaches_its_owner_and_not_the_operator(tmp_path, receiver, s
         ]
         owner = server.token("admin", owners="user:ann")
         assert not re.search(
-            "Who is told|example.com", page(server, "/incidents/1", token=owner).raise_for_status().text
+            "Who is alerted|example.com", page(server, "/incidents/1", token=owner).raise_for_status().text
         )
         for path in ("channels", "deliveries", "routing", "routing/trial", "incidents/1/routing"):
             assert server.call("GET", path, owner).status_code == 403

@@ -38,8 +38,9 @@ def test_a_stall_is_a_pause_with_its_cause_until_it_alerts(server):
     spent = server.get("jobs/1")["gpu_hours"]
     hours(spent, working=1.5, paused=0.5, hung=2)
     for by, name in [("fleet", None), ("user", "ada"), ("job", "4410"), ("week", "2027-01-11")]:
+        job = {"job_id": 1, "user": "ada"} if by == "job" else {"job_id": None, "user": None}
         assert server.items("reports/gpu-hours", by=by) == [
-            {"name": name, "origin": "simulated", "gpu_hours": spent}
+            {"name": name, "origin": "simulated", "gpu_hours": spent} | job
         ]
     assert server.items("reports/gpu-hours", user="bob") == []
 

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.app.metrics.test_metrics import get as get_metrics
-from tests.browser import PHONE, assert_accessible, assert_fits, browse, chromium  # noqa: F401
+from tests.browser import PHONE, assert_accessible, assert_fits, browse, chromium, click  # noqa: F401
 from tests.kubernetes import output
 from tests.looks import findings
 from tests.simulation import Simulation
@@ -51,16 +51,16 @@ def test_nothing_is_done_until_an_admin_turns_it_on_and_a_dry_run_only_shows_it(
     assert fleet.api.cordoned() == server.get("actions/status")["drained_nodes"] == ["gpu-0"]
     assert [fleet.told(each["id"]) for each in sorted(incidents(server), key=lambda each: each["node"])] == [
         [
-            "Dry run: node gpu-0 would be drained. Its fault needs reboot-node.",
-            "Node gpu-0 is to be drained. Its fault needs reboot-node.",
+            "Dry run: node gpu-0 would be drained. Its fault needs a reboot.",
+            "Node gpu-0 is to be drained. Its fault needs a reboot.",
             "Node gpu-0 is drained. It is cordoned, and has the condition GpuFault.",
         ],
         [
-            "Dry run: node gpu-1 would be drained. Its fault needs reboot-node. "
+            "Dry run: node gpu-1 would be drained. Its fault needs a reboot. "
             "But its agent does not run with --actions drain.",
             "Node gpu-1 is not drained: its agent does not run with --actions drain.",
         ],
-        ["Dry run, since it is simulated: node gpu-2 would be drained. Its fault needs reboot-node."],
+        ["Dry run, since it is simulated: node gpu-2 would be drained. Its fault needs a reboot."],
     ]
 
     for node in fleet.nodes:
@@ -186,7 +186,7 @@ def test_a_fault_that_has_only_expired_waits_for_an_operator_in_the_browser(flee
     page.get_by_role("link", name="gpu-0").first.click()
     expect(page.locator("main")).to_contain_text("has only stopped reporting the fault")
     page.get_by_role("button", name="Resume…").click()
-    page.get_by_role("button", name="Resume the node").click()
+    click(page, "Resume the node")
     expect(page.locator("main")).to_contain_text("Operator asks for it")
     fleet.wait(10)
     assert fleet.api.cordoned() == []
