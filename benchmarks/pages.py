@@ -42,7 +42,8 @@ _ROUNDS, _WATCHED_S = 5, 60
 _PAGES = """
 / /incidents/{hang} /jobs/{job} /incidents /incidents/{fault} /jobs /jobs/{other_job} /jobs/{job}?cursor=8192
 /?show=health /?show=power_watts /?group=job /?group=label:rack&show=power_watts /?group=fact:nvidia+driver
-/?user={user} /?health=critical /?state=stalled /?differs=true /?first=gpu-00000&last=gpu-00127
+/?user={user} /?usage=hung /?suspect=true /?job_id={job} /search?q=0000: /jobs?status=hung /lost-hours/day
+/?health=critical /?state=stalled /?differs=true /?first=gpu-00000&last=gpu-00127
 /nodes /nodes?health=critical /nodes/{node} /gpus/{gpu} /coverage /search?q=gpu-0010 /search?q=nothing
 /changes /changes/drift /repeat-offenders /gpu-records/{record} /lost-hours /lost-hours?by=job
 /lost-hours?by=user /lost-hours?by=node /actions /actions/settings /events /captures /upload /rules

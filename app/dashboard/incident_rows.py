@@ -1,5 +1,6 @@
 """What an incident's row says in a list: the cause first, and the first thing to do."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from wavewatch.app.incidents.schemas import Incident
 from wavewatch.diagnosis.wording import capitalised, short_name
 from wavewatch.model.causes import Cause
 
+_PACE = re.compile(r"runs at [0-9]+% of its usual pace")
 _CAUSES = {
     "kernel-hang": "A kernel hangs",
     "kernel-fault": "A kernel faulted",
@@ -68,7 +70,7 @@ def _row(incident: Incident, listed: Folded, caller: Caller) -> IncidentRow:
     folded = incident.folded if isinstance(incident, LeadingIncident) else listed
     return IncidentRow(
         incident=incident,
-        cause=_cause(incident),
+        cause=_cause(incident) + _pace(incident),
         place=_place(incident.cause),
         step=steps_for(caller, incident)[0] if incident.state == "open" else None,
         folded=folded,
@@ -88,6 +90,14 @@ def _cause(incident: Incident) -> str:
     if cause and cause.action == "none":
         return "A service may be waiting for a request"
     return _UNKNOWN.get(incident.verdict, "GPUs are stalled; cause unknown")
+
+
+def _pace(incident: Incident) -> str:
+    """A hang is the usual case, so only a slow job says what it does."""
+    if (incident.kind, incident.verdict) != ("job", "slow"):
+        return ""
+    pace = _PACE.search(incident.summary)
+    return f": the job {pace[0] if pace else 'is slow'}"
 
 
 def _place(cause: Cause | None) -> str | None:

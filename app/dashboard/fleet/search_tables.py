@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, func, or_, select
 from wavewatch.app.captures import scoped as captures_scope
 from wavewatch.app.captures.tables import captures
 from wavewatch.app.captures.uploads import found_by
-from wavewatch.app.core.schema import Row
+from wavewatch.app.core.schema import Row, storable
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.fleet.schemas import Found, Hit, HitKind
 from wavewatch.app.incidents import scoped as incidents_scope
@@ -75,7 +75,7 @@ def _jobs(db: Connection, scope: Scope, text: str, span: slice) -> Found:
         )
 
     c = jobs.c
-    owned = (func.lower(each) == text.lower() for each in (c.user, c.account, c.namespace))
+    owned = (func.lower(each) == func.lower(storable(text)) for each in (c.user, c.account, c.namespace))
     fits = or_(c.name.icontains(text, autoescape=True), *owned) & scope.holds(jobs)
     query = select(c.id).where(fits).order_by(c.id.desc())
     # The status is read only for those that are shown.

@@ -21,7 +21,7 @@ def open_incident(site, browse, scenario, verdict, ranks, kind="job", interval_s
 
     (incident,) = simulation.run_until(judged, 600)
     page = browse(site)
-    page.locator(f"#incident-{incident['id']}").get_by_role("link").click()
+    page.locator(f"#incident-{incident['id']}").locator(".cause > a").click()
     expect(page.locator(".heading")).to_contain_text("simulated")
     return page, simulation.truth
 
@@ -127,4 +127,4 @@ def test_a_healthy_look_alike_is_shown_and_pages_nobody(site, browse, scenario, 
     assert {each["paged_at"] for each in simulation.incidents()} == {None}
     incidents = browse(site).locator("#incidents tbody")
     expect(incidents).to_contain_text(simulation.truth.job)
-    expect(incidents).not_to_contain_text("paging")
+    expect(incidents).not_to_contain_text("alerted")

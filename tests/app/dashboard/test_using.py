@@ -59,16 +59,16 @@ def test_an_update_keeps_scroll_focus_typing_and_selection(site, browse):
 
     run(site, [node], 20)
     refresh(page)
-    sentence = page.locator("#incident-1 a")
+    sentence = page.locator("#incident-1 .lasted")
     sentence.select_text()
     run(site, [node], 20)
     with page.expect_response(page.url):
         page.evaluate("htmx.trigger('#refresher', 'refresh')")
     expect(page.locator("#pulse")).to_contain_text("paused")
-    assert "for 30 s" in page.evaluate("getSelection().toString()")
+    assert "30 s" in page.evaluate("getSelection().toString()")
     page.evaluate("getSelection().removeAllRanges()")
     refresh(page)
-    expect(sentence).to_contain_text("for 50 s")
+    expect(sentence).to_contain_text("50 s")
 
 
 def test_a_lost_server_is_said_until_it_is_back(tmp_path, chromium):
@@ -95,7 +95,7 @@ def test_the_keyboard_reaches_a_gpu_and_the_search(site, browse):
     page.locator(".legend a").last.focus()
     for key in ("Tab", "ArrowDown", "ArrowRight"):
         page.keyboard.press(key)
-    expect(page.locator(".readout")).to_have_text("gpu-07 GPU 1: stalled")
+    expect(page.locator(".readout")).to_have_text("gpu-07 GPU 1: stalled, in a hung job")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("GPU 1 of gpu-07")
     page.wait_for_load_state()

@@ -26,12 +26,13 @@ def job_head(job: Job) -> Blocks:
     else:
         nodes = count(len({rank.node for rank in job.ranks}), "node")
         when = f"{count(len(job.ranks), 'rank')} on {nodes}, started {age(job.started_at)} ago"
+    status = coloured(job.status, f"{job.status};") if job.status and not job.ended_at else None
     title = f"Job {job.name}{f' of {job.user}' if job.user else ''}:"
     rows = verdict_facts(leading, cause) if leading else _without_incident(job)
     if job.ending:
         is_told = leading and job.ending.kind == "hung"  # its summary quotes the incident's
         rows.append(("Ending", "It ended while it was hung." if is_told else job.ending.summary))
-    return [text((title, "bold"), when, origin_mark(job.origin)), text(), facts(rows)]
+    return [text((title, "bold"), status, when, origin_mark(job.origin)), text(), facts(rows)]
 
 
 def job_blocks(job: Job, url: str) -> Blocks:

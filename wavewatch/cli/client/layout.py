@@ -15,7 +15,7 @@ Part = str | tuple[str, str] | Text | None
 Blocks = list[RenderableType]
 _GAP = 2
 _STYLES = {
-    **dict.fromkeys(("critical", "lost", "stalled", "unresponsive", "stuck", "faulted"), "bold red"),
+    **dict.fromkeys(("critical", "lost", "stalled", "unresponsive", "stuck", "faulted", "hung"), "bold red"),
     **dict.fromkeys(("warning", "silent", "exited", "waiting", "polling"), "yellow"),
     **dict.fromkeys(("ok", "working", "resolved"), "green"),
 }

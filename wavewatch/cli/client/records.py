@@ -129,6 +129,7 @@ class Job(Struct):
     started_at: float
     ended_at: float | None
     incident: int | None
+    status: str | None = None  # an older server gives none
     held_idle_s: float | None = None
     ranks: tuple[Rank, ...] = ()
     ending: Ending | None = None
