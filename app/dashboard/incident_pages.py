@@ -11,6 +11,7 @@ from wavewatch.app.captures.waves.service import prepare
 from wavewatch.app.core.context import Current
 from wavewatch.app.core.listing import Number, NumberFilter, Paged, SearchText, Window
 from wavewatch.app.core.rendering import Nav, render
+from wavewatch.app.dashboard.incident_rows import incident_rows
 from wavewatch.app.dashboard.incident_view import incident_view
 from wavewatch.app.dashboard.job_ranks import incident_ranks, now_or_later
 from wavewatch.app.dashboard.list_filters import Blank, Hours, incidents_with, since
@@ -72,6 +73,7 @@ def incident_page(
         "incidents/incident.html",
         incident=incident,
         story=story,
+        row=incident_rows([incident], caller)[0],
         routing=routing_of(context, incident_id) if caller.may("operator") else None,
         timeline=_fold_captures(story.timeline),
         ranks=ranks,

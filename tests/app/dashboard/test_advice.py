@@ -91,7 +91,12 @@ def test_a_phones_first_screen_says_what_why_whose_and_what_to_do(site, browse):
 
     page = browse(site, viewport=PHONE, color_scheme="dark")
     page.goto(f"/incidents/{incident['id']}")
-    for text in ("has been stuck", "kernel hang", incident["user"], "Ask the job's owner to fix the kernel"):
+    for text in (
+        "has been stuck",
+        "A kernel hangs",
+        incident["user"],
+        "Ask the job's owner to fix the kernel",
+    ):
         box = page.locator(".verdict").get_by_text(text).first.bounding_box()
         assert box["y"] + box["height"] <= PHONE["height"], text
     assert page.get_by_text("what NVIDIA calls a warp").count() == 1

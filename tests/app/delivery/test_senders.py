@@ -26,7 +26,7 @@ def test_the_webhook_has_the_incident_and_a_signature(tmp_path, receiver):
     with Server(tmp_path, webhook=[url], webhook_secret="hush", timings=QUICK) as server:
         hang(server)
     (post,), (message,) = receiver.posts, receiver.messages
-    assert list(message) == ["version", "status", "summary", "url", "incident"]
+    assert list(message) == ["version", "status", "summary", "url", "incident", "what_to_do"]
     assert (message["version"], message["url"]) == (1, f"{server.url}/incidents/1")
     assert (message["incident"]["origin"], message["incident"]["suspect"]["rank"]) == ("simulated", 2)
     fields = dict(part.split("=") for part in post.headers["Wavewatch-Signature"].split(","))
