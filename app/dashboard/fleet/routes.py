@@ -4,11 +4,11 @@ from fastapi import APIRouter, Query
 
 from wavewatch.app.access.callers import Member
 from wavewatch.app.core.context import Current
-from wavewatch.app.core.listing import MaybePaged, Paged, SearchText
+from wavewatch.app.core.listing import Listing, MaybePaged, OptionalWindow, Paged, SearchText
 from wavewatch.app.dashboard.fleet.coverage import coverage
 from wavewatch.app.dashboard.fleet.heat_map import fleet_map
 from wavewatch.app.dashboard.fleet.losses import Losses, losses
-from wavewatch.app.dashboard.fleet.schemas import Coverage, FleetMap, HitKind, Hits, MapQuery
+from wavewatch.app.dashboard.fleet.schemas import Coverage, FleetMap, Hit, HitKind, MapQuery
 from wavewatch.app.dashboard.fleet.search import search
 
 router = APIRouter(tags=["fleet"])
@@ -35,12 +35,19 @@ def get_coverage(context: Current, _: Member, window: Paged) -> Coverage:
 @router.get("/search")
 def get_hits(
     context: Current, caller: Member, window: MaybePaged, q: SearchText, kind: HitKind | None = None
-) -> Hits:
+) -> Listing[Hit]:
     """Nodes, GPUs, pods, users, jobs, uploads, kernels and facts with `q` in their name: up to 20 of each.
 
-    `counts` says how many there are, and `kind` gives all of one kind, in pages.
+    `kind` gives all of one kind, in pages.
 
     A job is also found by its owner, an incident by its number, an upload by its job and by an Xid that it
     holds, and a GPU by its serial number and its PCI address.
     """
-    return search(context, caller.scope, q, kind, window)
+    hits = search(context, caller.scope, q, kind, window)
+    return Listing(hits.items, hits.next)
+
+
+@router.get("/search/counts")
+def count_hits(context: Current, caller: Member, q: SearchText) -> dict[HitKind, int]:
+    """How many of each kind the search finds in all."""
+    return search(context, caller.scope, q, None, OptionalWindow()).counts

@@ -114,6 +114,7 @@ NEEDS = {
         GET ~/rules-file
         GET ~/rules/{}
         GET ~/search
+        GET ~/search/counts
         GET ~/silences
     """,
     "operator": """

@@ -56,7 +56,7 @@ def test_what_many_nodes_have_is_counted_and_can_be_listed_whole(site, browse):
     expect(page.locator("tbody tr")).to_have_count(23)
 
     for text, kind, count in (("0000:0", "gpu", 46), ("run-", "job", 23), ("n", "node", 23)):
-        assert site.get("search", q=text)["counts"][kind] == count
+        assert site.get("search/counts", q=text)[kind] == count
         paths, cursor = [], "0"
         while cursor:
             listing = site.get("search", q=text, kind=kind, limit=7, cursor=cursor)
