@@ -38,7 +38,7 @@ def request_probes(context: Context, scope: Scope, actor: str, job_id: int) -> P
         if not willing:
             raise Conflict("its nodes run with --probe never or --capture never, or their agents are too old")
         if all(each.refusal for each in processes.values()):
-            raise Conflict(next(iter(processes.values())).probe_refusal)
+            raise Conflict(str(next(iter(processes.values())).probe_refusal))
         db.execute(delete(probe_requests).where(probe_requests.c.job_id == job_id))
         requests = [
             {"key": secrets.token_hex(12), "node_id": key, "job_id": job_id, "requested_at": now}

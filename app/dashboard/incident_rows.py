@@ -61,7 +61,7 @@ def incident_rows(incidents: Sequence[Incident], caller: Caller) -> list[Inciden
             cause = by_id[cause.folded_into]
         own = folded[cause.id]
         own.count, own.first = own.count + 1, own.first or each.id
-        own.gpu_hours += each.gpu_hours_lost
+        own.gpu_hours += each.gpu_hours_counted
         own.gpu_count += each.gpu_count if each.kind == "job" else 0
     return [_row(by_id[key], own, caller) for key, own in folded.items()]
 
@@ -74,7 +74,7 @@ def _row(incident: Incident, listed: Folded, caller: Caller) -> IncidentRow:
         place=_place(incident.cause),
         step=steps_for(caller, incident)[0] if incident.state == "open" else None,
         folded=folded,
-        gpu_hours=incident.gpu_hours_lost + folded.gpu_hours,
+        gpu_hours=incident.gpu_hours_counted + folded.gpu_hours,
         gpu_count=max(incident.gpu_count, folded.gpu_count),
     )
 

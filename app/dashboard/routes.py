@@ -83,7 +83,7 @@ def lost_gpu_hours(
     weeks: Weeks = 12,
     user: str | None = None,
 ) -> Listing[reports.Loss]:
-    """The sum of the incidents' `gpu_hours_lost`. A hang or a slow spell counts for the blamed node."""
+    """The sum of the incidents' `gpu_hours_counted`. A hang or a slow spell counts for the blamed node."""
     return page_of(reports.lost_gpu_hours(context, caller.scope, by, weeks, user), window)
 
 

@@ -25,13 +25,16 @@ _NO_LOSS = ("cleared", "meant-to-wait")
 
 
 def gpu_hours_lost(row: Row, now: float, start: float = -math.inf, end: float = math.inf) -> float:
-    """Between `start` and `end`. The time in which the job ran again is spread evenly over the incident.
+    """Only a job loses hours: a GPU's, a node's or a group's incident would count them a second time."""
+    counts = row.kind == "job" and not row.by_design and row.resolution not in _NO_LOSS
+    return gpu_hours_affected(row, now, start, end) if counts else 0.0
 
-    Only a job loses hours: a GPU's, a node's or a group's incident would count them a second time.
-    """
+
+def gpu_hours_affected(row: Row, now: float, start: float = -math.inf, end: float = math.inf) -> float:
+    """Between `start` and `end`. The time in which the job ran again is spread evenly over the incident."""
     until = row.calm_since or row.resolved_at or now
     overlap_s = min(until, end) - max(row.since, start)
-    if row.kind != "job" or row.by_design or row.resolution in _NO_LOSS or overlap_s <= 0:
+    if overlap_s <= 0:
         return 0.0
     lost_s = max(until - row.since - row.moving_s, 0) * overlap_s / (until - row.since)
     return float(row.gpu_count * (1 if row.lost_share is None else row.lost_share) * lost_s / 3600)

@@ -6,7 +6,7 @@ import msgspec
 import zstandard
 
 from wavewatch.app.core.schema import Row
-from wavewatch.app.incidents.lost_time import gpu_hours_lost
+from wavewatch.app.incidents.lost_time import gpu_hours_affected, gpu_hours_lost
 from wavewatch.model.causes import Cause
 from wavewatch.model.common import Origin, Severity, record
 from wavewatch.model.host import HostContext
@@ -42,7 +42,7 @@ class Incident:
     capture_id: int | None
     held: str | None  # why it does not alert
     gpu_count: int
-    gpu_hours_lost: float
+    gpu_hours_lost: float  # its time by its GPUs, of any incident; to add up, use gpu_hours_counted
     since: float
     opened_at: float
     updated_at: float
@@ -59,6 +59,7 @@ class Incident:
     alert_count: int = 0  # it alerts again when it gets worse
     account: str | None = None  # in Slurm
     namespace: str | None = None  # in Kubernetes
+    gpu_hours_counted: float = 0  # what the pages and the reports count as lost
 
 
 @record
@@ -93,7 +94,8 @@ def incident_fields(row: Row, now: float) -> dict[str, Any]:
         "suspect": msgspec.json.decode(row.suspect, type=SuspectRank | None),
         "check": row.check_name,
         "cause": row.cause and msgspec.json.decode(row.cause, type=Cause),
-        "gpu_hours_lost": round(gpu_hours_lost(row, now), 4),
+        "gpu_hours_lost": round(gpu_hours_affected(row, now), 4),
+        "gpu_hours_counted": round(gpu_hours_lost(row, now), 4),
     }
 
 

@@ -83,7 +83,9 @@ def test_each_number_at_the_top_leads_to_just_that_many_and_they_add_up(demo, pa
     assert hours == round(losses["gpu_hours_lost_in_a_day"], 1)
     for rows in (texts(page, path, "td:nth-child(3)")[0], texts(page, "/incidents", "td.lost")[0]):
         assert sum(float(each.split()[0]) for each in rows) == pytest.approx(hours, abs=0.05 * len(rows))
-    assert sum(each["gpu_hours_lost"] for each in demo.items("incidents")) == pytest.approx(hours, abs=0.06)
+    assert sum(each["gpu_hours_counted"] for each in demo.items("incidents")) == pytest.approx(
+        hours, abs=0.06
+    )
 
     count, path = totals.pop("nodes")
     assert (

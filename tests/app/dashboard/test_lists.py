@@ -168,10 +168,12 @@ def test_lost_hours_are_equal_in_the_list_the_report_and_the_csv(server):
     listed = server.items("incidents")
     assert {each["kind"] for each in listed} >= {"job", "gpu"}
     costly = {
-        (each["job_id"], each["user"]): each["gpu_hours_lost"] for each in listed if each["gpu_hours_lost"]
+        (each["job_id"], each["user"]): each["gpu_hours_counted"]
+        for each in listed
+        if each["gpu_hours_counted"]
     }
     assert {user: round(hours, 1) for (_, user), hours in costly.items()} == {"ann": 1, "bob": 2, "ed": 2}
-    total = pytest.approx(sum(each["gpu_hours_lost"] for each in listed), abs=1e-3)
+    total = pytest.approx(sum(each["gpu_hours_counted"] for each in listed), abs=1e-3)
     assert server.get("fleet/losses")["gpu_hours_lost_in_a_day"] == total
     for by in ("week", "user", "node", "job"):
         report = server.items("reports/lost-gpu-hours", by=by)

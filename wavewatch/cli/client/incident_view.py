@@ -58,11 +58,13 @@ def _standing(incident: Incident) -> Part:
     alert = f"alerted at {clock(incident.paged_at)}" if incident.paged_at else "no alert"
     if is_open and incident.held and not incident.paged_at and not incident.folded_into:
         alert += f" ({incident.held})"
+    lost = incident.gpu_hours_lost if incident.gpu_hours_counted is None else incident.gpu_hours_counted
+    ended = "ignored" if incident.resolution == "meant-to-wait" else f"resolved ({incident.resolution})"
     return text(
         str(incident.id),
-        coloured(incident.severity) if is_open else coloured("resolved", f"resolved ({incident.resolution})"),
+        coloured(incident.severity) if is_open else coloured("resolved", ended),
         f"{incident.verdict} for {age(incident.since, incident.resolved_at)}",
-        f"{incident.gpu_hours_lost:,.1f} GPU-hours lost" if incident.gpu_hours_lost >= 0.05 else None,
+        f"{lost:,.1f} GPU-hours lost" if lost >= 0.05 else None,
         alert,
         incident.acknowledged_by and f"acknowledged by {incident.acknowledged_by}",
         gap=", ",

@@ -78,6 +78,7 @@ class Incident(Struct):
     folded_into: int | None = None
     acknowledged_by: str | None = None
     cause: Cause | None = None
+    gpu_hours_counted: float | None = None  # an older server lacks it
     # A list's items lack the rest.
     timeline: tuple[Entry, ...] = ()
     stacks: tuple[Stack, ...] = ()
