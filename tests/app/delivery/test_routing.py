@@ -215,7 +215,7 @@ def test_what_goes_nowhere_is_shown_until_a_channel_takes_it(plain, receiver):
     node = hang(plain, user="ann")
     coverage = plain.get("routing")
     assert (coverage["unrouted"], [gap["domain"] for gap in coverage["gaps"]]) == ([1], ["job", "unknown"])
-    assert "Nobody who can act has been told" in page(plain, "/channels").text
+    assert "Nobody who can act has been alerted" in page(plain, "/channels").text
     assert "wavewatch_incidents_unrouted 1" in page(plain, "/metrics").text
     assert "It goes nowhere" in page(plain, "/incidents/1").text
     assert "No operator's channel takes" in page(plain, "/incidents/1", token=plain.token("operator")).text
