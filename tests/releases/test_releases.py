@@ -114,3 +114,8 @@ def test_its_incidents_and_events_are_found_by_filters(release, tmp_path):
         assert incident in server.items("incidents", cause=cause["kind"], action=cause["action"])
         assert event in server.items("events", code=event["code"], kind=event["kind"])
         assert node in server.items("nodes", agent_version=release.name)
+        capture = next(each for each in server.items("captures") if each["kernel"])
+        hits = server.items("search", q=capture["kernel"], kind="kernel")
+        assert (capture["kernel"], f"/captures/{capture['id']}/dispatches/0") in [
+            (hit["name"], hit["path"]) for hit in hits
+        ]

@@ -48,6 +48,6 @@ def get_hits(
 
 
 @router.get("/search/counts")
-def count_hits(context: Current, caller: Member, q: SearchText) -> dict[HitKind, int]:
+def count_hits(context: Current, caller: Member, q: SearchText = "") -> dict[HitKind, int]:
     """How many of each kind the search finds in all."""
     return search(context, caller.scope, q, None, OptionalWindow()).counts
