@@ -17,7 +17,7 @@ from wavewatch.cli.demo_fleet import DemoFleet
 pytestmark = pytest.mark.synthetic
 TRUTHS = {each.scenario: each for each in reversed(showcase(0).truths)}  # the first of each
 USAGES = {"working": "working", "in hung jobs": "hung", "held idle": "held-idle", "in paused jobs": "paused"}
-USAGES |= {"free": "free", "faulty or silent": "unavailable", "unknown": "unknown"}
+USAGES |= {"free": "free", "unavailable": "unavailable", "unknown": "unknown"}
 _READ = """async ([path, selectors]) => {
     const page = new DOMParser().parseFromString(await (await fetch(path)).text(), "text/html");
     const read = (each) => ({ text: each.textContent.trim().replace(/\\s+/g, " "), ...Object.fromEntries(
