@@ -23,13 +23,9 @@ def signed_in(request: Request, session: str, life_s: int, target: str) -> Respo
     return response
 
 
-def sign_in_form(
-    request: Request, context: Context, target: str, problem: Problem | None = None, name: str = ""
-) -> Response:
+def sign_in_form(request: Request, context: Context, target: str, problem: Problem | None = None) -> Response:
     ways = {"passwords": passwords.are_in_use(context), "sso": bool(context.settings.oidc_issuer)}
     status = problem.status if problem else 200
-    response = render(
-        request, None, "access/sign_in.html", status, target=target, problem=problem, name=name, **ways
-    )
+    response = render(request, None, "access/sign_in.html", status, target=target, problem=problem, **ways)
     response.headers.update(problem.headers if problem else {})
     return response

@@ -122,4 +122,4 @@ def test_right_passwords_do_not_count(plain, monkeypatch):
 def test_the_answer_does_not_tell_whether_a_user_exists(plain):
     add_user(plain)
     known, unknown = try_password(plain, "ann", "wrong"), try_password(plain, "bob\0", "wrong")
-    assert (known.status_code, known.text) == (401, unknown.text.replace('"bob\0"', '"ann"'))
+    assert (known.status_code, known.text) == (401, unknown.text)

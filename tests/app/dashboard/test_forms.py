@@ -109,7 +109,6 @@ def test_a_bad_value_gets_a_plain_message_beside_its_field_and_the_input_is_kept
     page.goto("/sign-in")
     wrong = {"Name": "ann", "Password": "wrong"}
     assert_refused(page, "Sign in", wrong, "Password", "The name or the password is wrong.")
-    assert 'value="ann"' in browser(site).post("/sign-in", data={"name": "ann"}).text  # with no script
 
 
 def test_a_second_click_makes_no_second_record(site, browse):
