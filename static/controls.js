@@ -1,4 +1,4 @@
-// The theme switch, copy buttons, filters, file drops and the keyboard.
+// The theme switch, copy buttons, file drops and the keyboard.
 (() => {
   function switchTheme() {
     const root = document.documentElement;
@@ -47,10 +47,6 @@
     if (target.matches("[data-copy]")) copy(target);
   });
 
-  document.addEventListener("change", ({ target }) => {
-    if (target.matches("[data-submit]")) target.form.requestSubmit();
-  });
-
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.target.matches("input, textarea, select")) return;
@@ -61,6 +57,10 @@
       next.focus();
     }
   });
+
+  // On a phone the menu is one row that scrolls.
+  const current = document.querySelector(".side nav [aria-current]");
+  if (current) current.parentElement.scrollLeft = current.offsetLeft - (innerWidth - current.offsetWidth) / 2;
 
   for (const kind of ["pointerover", "focusin"]) {
     document.addEventListener(kind, ({ target }) => {

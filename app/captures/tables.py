@@ -26,6 +26,7 @@ captures = Table(
     Column("verdict", Words),
     Column("summary", Words),
     Column("kernel", Words),
+    Column("kernels", Words),  # see kernels.py
     Column("diagnosis", LargeBinary),  # JSON
     Column("findings", LargeBinary),  # as the agent packed them; of an upload, only its waves
     Column("host", LargeBinary),  # JSON, compressed with zstd
@@ -59,6 +60,17 @@ upload_terms = Table(
     Column("kind", Words, nullable=False),  # name, job, xid or sxid; or owner, from a limited uploader
     Column("text", Words, nullable=False),
     UniqueConstraint("capture_id", "kind", "text"),
+)
+
+# The source lines that people have supplied on a wave's page.
+supplied_sources = Table(
+    "supplied_sources",
+    metadata,
+    serial(),
+    Column("capture_id", Id, ForeignKey("captures.id", ondelete="CASCADE"), nullable=False),
+    Column("file_digest", Words, nullable=False),  # of its path, which can be too long for an index
+    Column("source", LargeBinary, nullable=False),  # JSON
+    UniqueConstraint("capture_id", "file_digest"),
 )
 
 # The latest probe and profile of each rank, and the latest of NCCL's counts from each node.

@@ -6,6 +6,7 @@ import msgspec
 import zstandard
 
 from wavewatch.app.core.schema import Row
+from wavewatch.app.incidents.lost_time import gpu_hours_affected, gpu_hours_lost
 from wavewatch.model.causes import Cause
 from wavewatch.model.common import Origin, Severity, record
 from wavewatch.model.host import HostContext
@@ -28,7 +29,7 @@ class Incident:
     state: Literal["open", "resolved"]
     kind: str  # job, gpu, node, fleet (many jobs or nodes together) or pool
     verdict: str
-    severity: Severity  # critical once it has paged, unless a rule says otherwise
+    severity: Severity  # critical once it has alerted, unless a rule says otherwise
     summary: str
     evidence: tuple[str, ...]
     origin: Origin
@@ -39,16 +40,16 @@ class Incident:
     gpu: str | None
     suspect: SuspectRank | None
     capture_id: int | None
-    held: str | None  # why it does not page
+    held: str | None  # why it does not alert
     gpu_count: int
-    gpu_hours_lost: float
+    gpu_hours_lost: float  # its time by its GPUs, of any incident; to add up, use gpu_hours_counted
     since: float
     opened_at: float
     updated_at: float
     paged_at: float | None
     resolved_at: float | None
     resolution: str | None
-    folded_into: int | None = None  # the incident of its cause, which pages for both
+    folded_into: int | None = None  # the incident of its cause, which alerts for both
     acknowledged_at: float | None = None
     acknowledged_by: str | None = None
     escalated_at: float | None = None
@@ -58,6 +59,7 @@ class Incident:
     alert_count: int = 0  # it alerts again when it gets worse
     account: str | None = None  # in Slurm
     namespace: str | None = None  # in Kubernetes
+    gpu_hours_counted: float = 0  # what the pages and the reports count as lost
 
 
 @record
@@ -84,15 +86,6 @@ _PLAIN = (
 )
 
 
-def lost_s(row: Row, now: float) -> float:
-    return float(max((row.calm_since or row.resolved_at or now) - row.since - row.moving_s, 0))
-
-
-def gpu_hours_lost(row: Row, now: float) -> float:
-    share = 1 if row.lost_share is None else row.lost_share
-    return float(round(row.gpu_count * share * lost_s(row, now) / 3600, 4))
-
-
 def incident_fields(row: Row, now: float) -> dict[str, Any]:
     columns = row._mapping
     return {name: columns[name] for name in _PLAIN} | {
@@ -101,7 +94,8 @@ def incident_fields(row: Row, now: float) -> dict[str, Any]:
         "suspect": msgspec.json.decode(row.suspect, type=SuspectRank | None),
         "check": row.check_name,
         "cause": row.cause and msgspec.json.decode(row.cause, type=Cause),
-        "gpu_hours_lost": gpu_hours_lost(row, now),
+        "gpu_hours_lost": round(gpu_hours_affected(row, now), 4),
+        "gpu_hours_counted": round(gpu_hours_lost(row, now), 4),
     }
 
 

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wavewatch import __version__
+from wavewatch.app.access.callers import signed_in_caller
 from wavewatch.app.access.rates import RequestRate
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import Overloaded
@@ -39,7 +40,9 @@ _HEADERS = [
 ]
 LARGEST_FORM = 256 * 2**10  # or JSON; FastAPI reads and parses either before it checks the token
 # These check the token first, and then read up to a limit of their own.
-_LARGE_BODIES = re.compile(r"/upload|/api/v1/(uploads|captures|agent/[a-z]+)")
+_LARGE_BODIES = re.compile(
+    r"/upload|/captures/\d+/dispatches/.+/source|/api/v1/(uploads|captures|agent/[a-z]+)"
+)
 
 
 @asynccontextmanager
@@ -71,7 +74,7 @@ def build_api() -> FastAPI:
     for module in modules_named("pages"):
         api.include_router(module.router, include_in_schema=False)
     api.mount("/static", StaticFiles(directory=str(files("wavewatch") / "static")), name="static")
-    handle_failures(api)
+    handle_failures(api, signed_in_caller)
 
     @api.api_route(
         "/api/v1/openapi.json",

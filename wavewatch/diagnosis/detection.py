@@ -40,6 +40,7 @@ class Finding:
     verdict: str
     level: Level
     summary: str
+    remedy: str | None = None  # for where it is shown with no incident, and so with no advice
     cause: Cause
     evidence: tuple[str, ...] = ()
     lasted_s: float | None = None  # None: it is counted from the first time that this was found
@@ -130,4 +131,5 @@ def worst_of(findings: Iterable[Finding]) -> Finding:
     """Of one subject's findings, with the evidence of them all."""
     first, *rest = ordered = sorted(findings, key=lambda each: -each.level)
     evidence = dict.fromkeys(line for each in ordered for line in each.evidence)
-    return replace(first, evidence=tuple(evidence)) if rest else first
+    new = (line for line in evidence if not any(other.endswith(f": {line}.") for other in evidence))
+    return replace(first, evidence=tuple(new)) if rest else first

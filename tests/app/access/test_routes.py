@@ -59,6 +59,7 @@ NEEDS = {
         GET /jobs
         GET /jobs/{}
         GET /lost-hours
+        GET /lost-hours/day
         GET /metrics
         GET /nodes
         GET /nodes/{}
@@ -76,6 +77,7 @@ NEEDS = {
         GET ~/captures/{}/dispatches/{}/waves
         GET ~/captures/{}/dispatches/{}/workgroups/{}
         GET ~/captures/{}/dispatches/{}/workgroups/{}/waves/{}
+        GET ~/captures/{}/dispatches/{}/workgroups/{}/waves/{}/source
         GET ~/changes
         GET ~/events
         GET ~/fleet/coverage
@@ -112,15 +114,19 @@ NEEDS = {
         GET ~/rules-file
         GET ~/rules/{}
         GET ~/search
+        GET ~/search/counts
         GET ~/silences
     """,
     "operator": """
         POST /captures/{}/attach
         POST /captures/{}/detach
+        POST /captures/{}/dispatches/{}/workgroups/{}/waves/{}/source
+        POST /captures/{}/dispatches/{}/workgroups/{}/waves/{}/source/remove
         POST /incidents/{}/acknowledge
         POST /incidents/{}/escalate
         POST /incidents/{}/meant-to-wait
         POST /incidents/{}/resolve
+        POST /incidents/{}/stop-ignoring
         POST /incidents/{}/unacknowledge
         POST /jobs/{}/probes
         POST /nodes/{}/maintenance
@@ -128,6 +134,7 @@ NEEDS = {
         POST /nodes/{}/processes/{}/captures
         POST /nodes/{}/resume
         POST /nodes/{}/retire
+        POST /removed-rules/{}/restore
         POST /rules
         GET POST /rules/{}
         POST /rules/{}/remove

@@ -26,7 +26,7 @@ def test_the_webhook_has_the_incident_and_a_signature(tmp_path, receiver):
     with Server(tmp_path, webhook=[url], webhook_secret="hush", timings=QUICK) as server:
         hang(server)
     (post,), (message,) = receiver.posts, receiver.messages
-    assert list(message) == ["version", "status", "summary", "url", "incident"]
+    assert list(message) == ["version", "status", "summary", "url", "incident", "what_to_do"]
     assert (message["version"], message["url"]) == (1, f"{server.url}/incidents/1")
     assert (message["incident"]["origin"], message["incident"]["suspect"]["rank"]) == ("simulated", 2)
     fields = dict(part.split("=") for part in post.headers["Wavewatch-Signature"].split(","))
@@ -40,13 +40,14 @@ def test_slack_gets_users_text_as_text(plain, receiver):
     add_channel(plain, "chat", kind="slack", url=receiver.url)
     recover(plain, hang(plain, HOSTILE))
     firing, resolved = receiver.messages
-    title, sentence = (block["text"] for block in firing["blocks"])
+    title, sentence, step = (block["text"] for block in firing["blocks"])
     assert title["text"] == f"*<{plain.url}/incidents/1|[simulated] wavewatch: incident 1 (suspected)>*"
     assert (sentence["type"], firing["mrkdwn"]) == ("plain_text", False)
     for text in (sentence["text"], firing["text"]):
         assert "<" not in text and ">" not in text
         assert "<!channel> <@U1> <https://a.invalid|b> &" in html.unescape(text)
-    assert "is resolved (went-on)" in resolved["text"]
+    assert (step["type"], step["text"].startswith("What to do: Probe the job")) == ("plain_text", True)
+    assert "is resolved (went-on)" in resolved["text"] and len(resolved["blocks"]) == 2
 
 
 @pytest.mark.parametrize("offset", range(5))
@@ -68,7 +69,7 @@ def test_pagerduty_is_triggered_and_resolved_under_one_key(tmp_path, receiver, k
     assert (trigger["event_action"], trigger["routing_key"]) == ("trigger", "k" * 32)
     assert trigger["links"][0]["href"] == f"{server.url}/incidents/1"
     payload = trigger["payload"]
-    assert payload["summary"].startswith(f"{start} 4410 has stood still")
+    assert payload["summary"].startswith(f"{start} 4410 has been stalled")
     assert (payload["source"], payload["severity"], payload["group"]) == ("gpu-07", "critical", "4410")
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from wavewatch.cli.client.incident_table import incident_table
 from wavewatch.cli.client.incident_view import (
-    Facts,
+    Rows,
     cause_facts,
     evidence_blocks,
     timeline_blocks,
@@ -26,12 +26,13 @@ def job_head(job: Job) -> Blocks:
     else:
         nodes = count(len({rank.node for rank in job.ranks}), "node")
         when = f"{count(len(job.ranks), 'rank')} on {nodes}, started {age(job.started_at)} ago"
+    status = coloured(job.status, f"{job.status};") if job.status and not job.ended_at else None
     title = f"Job {job.name}{f' of {job.user}' if job.user else ''}:"
     rows = verdict_facts(leading, cause) if leading else _without_incident(job)
     if job.ending:
         is_told = leading and job.ending.kind == "hung"  # its summary quotes the incident's
         rows.append(("Ending", "It ended while it was hung." if is_told else job.ending.summary))
-    return [text((title, "bold"), when, origin_mark(job.origin)), text(), facts(rows)]
+    return [text((title, "bold"), status, when, origin_mark(job.origin)), text(), facts(rows)]
 
 
 def job_blocks(job: Job, url: str) -> Blocks:
@@ -57,7 +58,7 @@ def _leading(job: Job) -> tuple[Incident | None, Incident | None]:
     return leading, by_id.get(leading.folded_into) if leading else None
 
 
-def _without_incident(job: Job) -> Facts:
+def _without_incident(job: Job) -> Rows:
     if job.ended_at:
         return cause_facts(job.ending.cause) if job.ending and job.ending.cause else []
     percent = job.pace and job.pace.percent
@@ -68,7 +69,7 @@ def _without_incident(job: Job) -> Facts:
     ]
 
 
-def _rank_facts(ranks: tuple[Rank, ...]) -> Facts:
+def _rank_facts(ranks: tuple[Rank, ...]) -> Rows:
     """By state, with the rarest first."""
     groups: dict[str, list[Rank]] = defaultdict(list)
     for rank in ranks:
