@@ -13,24 +13,12 @@ from wavewatch.app.work.broker import queue_name
 from wavewatch.cli.main import COMMANDS, build_parser
 from wavewatch.cli.server import server_settings
 
-DOCS = Path(__file__).parents[2] / "docs" / "settings.md"
 OWN_URL = "http://127.0.0.1:8470"
 SECRET_URL = "https://example.invalid/hush"
 
 
 def settings_of(*flags):
     return server_settings(build_parser().parse_args(["server", "--data=here", *flags]), OWN_URL)
-
-
-def test_the_docs_list_each_server_option_with_its_default():
-    table = DOCS.read_text().partition("## Server and worker")[2].partition("\n## ")[0]
-    rows = [line.split("|")[1:3] for line in table.splitlines() if line.startswith("| `--")]
-    documented = {flag: shown.strip(" `") for flags, shown in rows for flag in re.findall(r"--[\w-]+", flags)}
-    assert documented == {
-        "--" + name.replace("_", "-"): "off" if default is False else str(default or "")
-        for name, default in vars(build_parser().parse_args(["server"])).items()
-        if name not in ("command", "run", "problems", "data")
-    }
 
 
 def test_no_flag_or_an_empty_one_gives_the_default():

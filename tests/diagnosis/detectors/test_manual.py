@@ -6,7 +6,7 @@ from tests.needs import ROOT
 from wavewatch.diagnosis.detection import all_detectors
 
 PAGE = ROOT / "docs/checks.md"
-HEADING = "| Check | Reads | Threshold | Action | Proved on |\n|---|---|---|---|---|\n"
+HEADING = "| Check | Reads | Threshold | Action | Tested on |\n|---|---|---|---|---|\n"
 
 
 def test_the_table_lists_every_check():

@@ -36,7 +36,7 @@ DETECTOR = NodeDetector(
     check,
     About(
         "the kernel log",
-        "a [critical event](events.md#kinds), for an hour or until the node restarts",
+        "a [critical event](#the-kernel-log), for an hour or until the node restarts",
         "the event's own",
         "real files",
     ),

@@ -48,7 +48,7 @@ DETECTOR = NodeDetector(
     check,
     About(
         "the kernel log",
-        "a [warning](events.md#kinds), for 15 minutes",
+        "a [warning](#the-kernel-log), for 15 minutes",
         "the event's own; never a drain",
         "real files",
     ),

@@ -40,5 +40,11 @@ def check(view: NodeView) -> Iterator[Finding]:
 
 
 DETECTOR = NodeDetector(
-    check, About("the node's inventory", "it lacks a GPU that it had", "investigate", "made-up input")
+    check,
+    About(
+        "the node's inventory",
+        "it lacks a GPU that it had",
+        "repair-node; investigate if all are gone",
+        "made-up input",
+    ),
 )

@@ -97,7 +97,7 @@ DETECTOR = JobDetector(
     check,
     About(
         "counters, probes and captures",
-        "[a stall of 30 s, or 5 idle minutes](decisions.md#when-a-job-stands-still)",
+        "[a stall of 30 s, or 5 idle minutes](decisions.md#when-a-job-hangs)",
         "by its cause",
         "hardware",
     ),
