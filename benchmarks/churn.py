@@ -1,7 +1,7 @@
 """Plays random churn over a SIMULATED fleet: python -m benchmarks.churn [--seeds N] [--first-seed N]
 
-See tests/app/judging/churn.py. Exits with 1 if a planted fault does not page exactly once, something healthy
-pages, or an incident resolves while its fault lasts.
+See tests/app/judging/churn.py. Exits with 1 if a planted fault does not alert exactly once, something healthy
+alerts, or an incident resolves while its fault lasts.
 """
 
 import argparse

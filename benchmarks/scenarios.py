@@ -3,7 +3,7 @@
 No GPU is involved. The agent's rules, the server's judges and the database are real; the counters and the
 waves are made up. Counters are noisy, pulses come late or never, nodes report out of step, and their
 clocks are wrong. Each hang runs twice: with automatic captures, and with none.
-Exits with 1 if a hang is missed or pages twice, a wrong rank or node is ever named, or a look-alike pages;
+Exits with 1 if a hang is missed or alerts twice, a wrong rank or node is ever named, or a look-alike alerts;
 or if under 95% of stragglers are named within 3 minutes, or a steady job is called slow.
 """
 

@@ -1,4 +1,9 @@
-"""What the agent asks of a vendor's backend."""
+"""What the agent asks of a vendor's backend.
+
+To add a vendor, add a package here, its name to `Vendor` in the model and to VENDORS in `cli/agent.py`, and
+its stall rule to `diagnosis/`. The backend reports an activity, and the agent counts the seconds. For waves,
+fill in `Look`, from which verdicts and suspects follow.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

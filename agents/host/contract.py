@@ -1,4 +1,7 @@
-"""The seam for collectors of the host."""
+"""The seam for collectors of the host.
+
+To add one, put a module with a SOURCE in `sources/`, and its fields in `model/network.py`.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

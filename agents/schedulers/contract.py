@@ -1,4 +1,8 @@
-"""What a scheduler's module offers. Each call can be repeated after a crash, and then adds nothing."""
+"""What a scheduler's module offers. Each call can be repeated after a crash, and then adds nothing.
+
+To add one, write a module with `connect(node)`, and add its name to `--scheduler`. The server needs only the
+key that counts a job's restarts, in `restarts.py`.
+"""
 
 import importlib
 from collections.abc import Sequence

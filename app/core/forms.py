@@ -1,4 +1,9 @@
-"""Reads the pages' forms, and words the validator's errors for the person who filled one in."""
+"""Reads the pages' forms, and words the validator's errors for the person who filled one in.
+
+A form is made of the macros in `templates/forms.html`. Its handler returns `redirect(...)`, or raises a
+Problem with `field=`, which `static/forms.js` shows beside that field; `data-plain` opts out. A test fails
+for a POST form that neither asks first nor is listed as harmless.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypeVar

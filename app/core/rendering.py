@@ -1,4 +1,8 @@
-"""Turns a template and its values into a page."""
+"""Turns a template and its values into a page.
+
+A `pages.py` offers a `router`, and may offer NAV. Its route returns `render(...)` of a template that extends
+`base.html` and imports `macros.html`. The filters are in `filters.py`. Inline scripts and styles do not run.
+"""
 
 import functools
 from importlib.resources import files

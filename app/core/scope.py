@@ -1,4 +1,7 @@
-"""Whose jobs a read may return. Every read of jobs' data takes one, with no default."""
+"""Whose jobs a read may return. Every read of jobs' data takes one, with no default.
+
+A `scoped.py` in `nodes/`, `captures/` and `incidents/` says what a limited caller sees of shared records.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple

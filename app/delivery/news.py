@@ -58,7 +58,7 @@ def _for_operators(router: Router, tree: CauseTree) -> Iterator[News]:
     if not tree.paged or any(each.acknowledged_by for each in (tree.root, tree.paged[0])):
         return
     heard = router.told_operators(tree)
-    # An option's channel has had every page, though an earlier release kept no record of that.
+    # An option's channel has had every alert, though an earlier release kept no record of that.
     if heard or any(each.fixed for each in router.channels.values()):
         # So a new channel that takes everything is sent only what no operator has had.
         heard |= {Recipient(each.channel) for each in router.routes if each.takes_everything}

@@ -66,7 +66,7 @@ def try_case(context: Context, trial: Trial) -> Routing:
 
 
 def unrouted(context: Context) -> list[int]:
-    """The open incidents that have paged, and that no channel takes."""
+    """The open incidents that have alerted, and that no channel takes."""
     with context.database.read() as db:
         router = Router(context.settings, db)
         if any(each.takes_everything for each in router.routes):

@@ -118,5 +118,5 @@ class RoutingGap:
 
 @record
 class RoutingGaps:
-    unrouted: tuple[int, ...]  # open incidents that have paged, and that no channel takes
+    unrouted: tuple[int, ...]  # open incidents that have alerted, and that no channel takes
     gaps: tuple[RoutingGap, ...]

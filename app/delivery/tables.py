@@ -50,7 +50,7 @@ deliveries = Table(
     sqlite_autoincrement=True,
 )
 
-# An incident as Alertmanager knows it. The labels are its identity there, so they are fixed when it pages.
+# An incident as Alertmanager knows it. The labels are its identity there, so they are fixed when it alerts.
 # Routes go by severity, so an incident that escalates ends one alert and starts another.
 alerts = Table(
     "alerts",

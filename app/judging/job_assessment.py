@@ -1,4 +1,7 @@
-"""What a job's incident should become. This only reads, so it holds no lock and can run in any process."""
+"""What a job's incident should become. This only reads, so it holds no lock and can run in any process.
+
+`jobs.py` writes its result in one short transaction.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -75,7 +75,7 @@ def list_silences(
 
 @router.post("/silences", status_code=201)
 def add_silence(context: Current, caller: Operator, silence: NewSilence) -> Silence:
-    """Holds pages back. The incidents stay in view."""
+    """Stops alerts. The incidents stay visible."""
     return service.add_silence(context, caller.name, silence)
 
 

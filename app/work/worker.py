@@ -13,7 +13,7 @@ from wavewatch.app.work.lanes import Lanes, all_tasks
 from wavewatch.app.work.periodic import PeriodicTask
 
 log = logging.getLogger(__name__)
-HEALTH_FILE = "worker-woken"
+HEALTH_FILE = "worker-woken"  # a worker has no port, so it touches this whenever a server reaches it
 
 
 def work_until_stopped(context: Context) -> int:

@@ -1,4 +1,7 @@
-"""When time alone can next change the judgement of a job whose ranks stay as they are."""
+"""When time alone can next change the judgement of a job whose ranks stay as they are.
+
+A new threshold in the detectors belongs here too, or it acts up to 40 s late for a large job.
+"""
 
 import math
 

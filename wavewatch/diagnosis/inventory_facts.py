@@ -1,4 +1,7 @@
-"""An inventory as named facts. A node's history, its drift, and the fleet's filters all come from these."""
+"""An inventory as named facts. A node's history, its drift, and the fleet's filters all come from these.
+
+To add a fact, yield one more `Fact`. The search then has it too.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

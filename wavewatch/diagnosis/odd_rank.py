@@ -1,4 +1,9 @@
-"""Finds the rank that holds a job up. Where the evidence fits several, or has gaps, nobody is named."""
+"""Finds the rank that holds a job up. Where the evidence fits several, or has gaps, nobody is named.
+
+A rank is odd if it runs no kernel, still works long after two others began to spin, exited or fell silent
+as the job stalled, has a footprint of its own, polls while others wait in a collective, or is odd to NCCL.
+A failed capture leaves its rank in the comparison.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple

@@ -1,4 +1,7 @@
-"""Tells from two looks at one queue whether it advances."""
+"""Tells from two looks at one queue whether it advances.
+
+An id with another context, or with a sequence number that went back, is a new queue.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple

@@ -1,4 +1,13 @@
-"""Finds the waves that hold the others up."""
+"""Finds the waves that hold the others up.
+
+The first rule that names somebody decides, and waves at rare places come first:
+1. Waves with an exception.
+2. Waves that are not parked at a barrier. One that polls a barrier in memory counts as parked while
+   another runs elsewhere. Of a wave that has split, the lanes that loop are named.
+3. Where all are at barriers: those that the driver (from 590) does not call held, then those that have
+   split or move, then those at another barrier than most of their cluster.
+4. Where the code is unread: those not known to be at a barrier, those that move, or else the minority.
+"""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple

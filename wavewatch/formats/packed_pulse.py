@@ -2,6 +2,8 @@
 
 Each pulse has both, so it can be repeated, or go to any server. One that has seen the steady part before
 need not read it again.
+
+A new field that differs in each pulse belongs in CHANGING, or the server decodes every steady part again.
 """
 
 import zlib

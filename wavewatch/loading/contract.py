@@ -1,4 +1,8 @@
-"""What a reader of one kind of file offers."""
+"""What a reader of one kind of file offers.
+
+To add a format, put a module with a READER in `readers/`. Text is searched once for all readers' signs, which
+are literal strings. A new error message of a job is one row in `formats/job_log/messages.py`.
+"""
 
 import mmap
 from collections.abc import Callable

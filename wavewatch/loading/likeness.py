@@ -1,4 +1,8 @@
-"""Whether two looks from text show one process. Debuggers often print no pid."""
+"""Whether two looks from text show one process. Debuggers often print no pid.
+
+They do not if they share no GPU, show different pids, or have all their PCs MiBs apart. They do with a step
+between them, or if they share a kernel and its grid, or a dispatch and a PC, or else only their queues.
+"""
 
 import hashlib
 from collections import Counter

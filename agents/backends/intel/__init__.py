@@ -1,4 +1,8 @@
-"""Intel GPUs under the Xe driver: its query ioctl, sysfs, fdinfo and guc_info."""
+"""Intel GPUs under the Xe driver: its query ioctl, sysfs, fdinfo and guc_info.
+
+All is opened read-only: the card's folder in sysfs, its render node for the length of a query, its clients'
+fdinfo, and in debugfs only `info` and `guc_info`. While the card is suspended, nothing that wakes it is read.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,7 @@
-"""Reads a card's device coredump once, when it appears."""
+"""Reads a card's device coredump once, when it appears.
+
+The dump stays in place, and none of its blobs or register values leaves the node.
+"""
 
 import os
 from dataclasses import replace

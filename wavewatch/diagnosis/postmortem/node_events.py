@@ -1,4 +1,7 @@
-"""Joins a job's failure with its nodes' kernel logs, by pid, host and time."""
+"""Joins a job's failure with its nodes' kernel logs, by pid, host and time.
+
+Times are compared as they are written, with no zone. If either has no date, the event must be critical.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

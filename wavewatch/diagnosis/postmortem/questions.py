@@ -1,4 +1,9 @@
-"""Judges all that a job left as one case. The first question that has an answer decides."""
+"""Judges all that a job left as one case. The first question that has an answer decides.
+
+An error is an echo if it follows a timeout, the job's end, or the loss of a peer, and is ignored if the job
+went on. Silence counts only if that rank's output would be among the files. A failure that all ranks share,
+or more than 8, names none of them, and neither do files that disagree about a rank's pid or counts.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
