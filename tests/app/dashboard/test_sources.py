@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
+from sqlalchemy import delete, select
 
 from tests.app.dashboard.hangs import HTML, read, stalled_node, store
 from tests.app.uploading import upload
@@ -12,6 +13,7 @@ from tests.browser import PHONE, assert_accessible, assert_fits
 from tests.looks import findings
 from tests.needs import shared
 from tests.serving import Server
+from wavewatch.app.captures.tables import captures, supplied_sources
 from wavewatch.model.sources import SourceFile
 
 WAVE = "/workgroups/3,0,0/waves/1"
@@ -111,3 +113,13 @@ def test_an_upload_of_real_dumps_with_their_source(site):
     source = site.get(f"captures/{capture['id']}/dispatches/0/workgroups/5,2,0/waves/1/source")
     assert (source["lines"]["33"], source["mismatch"]) == (text.split("\n")[32], None)
     assert "while" in source["lines"]["33"]
+
+
+@pytest.mark.synthetic
+def test_a_second_file_replaces_the_first_and_both_go_with_the_capture(server):
+    path = store(server, findings("stuck")) + WAVE
+    assert [supply(server, path, text).status_code for text in ("other", TEXT)] == [303, 303]
+    assert server.get(f"{path}/source")["lines"]["8"] == "    step8();"
+    with server.context.database.write() as db:
+        db.execute(delete(captures))
+        assert db.execute(select(supplied_sources)).all() == []

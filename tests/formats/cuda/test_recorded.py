@@ -175,7 +175,7 @@ def test_the_tree(recorded):
     assert lines[0].startswith("STUCK  Wave 1 of workgroup (5,2,0)")
     assert lines[1:10] == [
         "cause  kernel-hang  /src/workloads/lab/workloads.cu:33  action: fix-job",
-        "cluster.1.nvcudmp, cluster.2.nvcudmp  2 looks  STUCK",
+        "cluster.1.nvcudmp, cluster.2.nvcudmp  2 snapshots  STUCK",
         f"STUCK  {kernel}  16 waves  NVIDIA H100 80GB HBM3 at 00:06.0",
         "work-items  grid (1024,4,1), cluster (256,2,1), workgroup (128,1,1)",
         "evidence  the same 16 waves in both snapshots; no register changed in the 16 waves compared",

@@ -48,7 +48,7 @@ def test_a_long_recording_is_judged_by_its_end(tmp_path):
     result = judged(tmp_path, block(4) * 500 + block(4, **WAITING) * 2)
     assert (result.verdict, result.notes) == (
         "stuck",
-        ("look0: only the last 100 of its 502 looks are kept.",),
+        ("look0: only the last 100 of its 502 snapshots are kept.",),
     )
 
 
