@@ -61,7 +61,7 @@ def test_a_missing_gpu_is_accepted_with_a_note(plain, browse):  # noqa: F811
     run(plain, [node], 10)
     page = browse(plain)
     page.goto(f"/incidents/{the(plain, 'gpu')['id']}")
-    expect(page.get_by_text("have the GPU at 0000:02:00.0 checked or replaced")).to_be_visible()
+    expect(page.get_by_text("the power of the GPU at 0000:02:00.0")).to_be_visible()
     page.get_by_role("button", name="Accept the new GPU count…").click()
     page.get_by_label("Why").fill(MARKUP)
     assert_accessible(page)
