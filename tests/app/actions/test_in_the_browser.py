@@ -66,7 +66,7 @@ def test_a_missing_gpu_is_accepted_with_a_note(plain, browse):  # noqa: F811
     page.get_by_label("Why").fill(MARKUP)
     assert_accessible(page)
     click(page, "Resolve the incident")
-    expect(page.get_by_text(f"admin resolved it: {MARKUP}")).to_be_visible()
+    expect(page.locator(".timeline")).to_contain_text(f"admin resolved it: {MARKUP}")
     run(plain, [node], 20)
     assert the(plain, "gpu")["resolution"] == "by-operator"
 
