@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.real_gpu.product import Product, wait_for
-from benchmarks.real_gpu.workloads import Workloads
+from benchmarks.real_gpu.workloads import SOURCES, Workloads
 
 Result = tuple[str, dict[str, Any]]
 _THE_WAVE = "wave 1 of workgroup (5,2,0) in cluster (2,1,0)"
@@ -23,8 +23,18 @@ def _after(start: float, times: list[float]) -> float:
     return round(min(times, default=float("inf")) - start, 1)
 
 
+def _source_line(product: Product, capture_id: int) -> tuple[str | None, bool]:
+    """What the node has sent of the stuck wave's line, and whether the file says the same."""
+    dispatch = f"captures/{capture_id}/dispatches/0"
+    wave = product.items(f"{dispatch}/waves")[0]  # the suspect comes first
+    source = product.call(f"{dispatch}/workgroups/{wave['workgroup_id']}/waves/{wave['id']}/source")
+    sent = source["lines"].get(str(source["line"]))
+    line = (SOURCES / "workloads.cu").read_text().split("\n")[source["line"] - 1]
+    return sent or source["problem"], sent == line and not source["mismatch"]
+
+
 def cluster(workloads: Workloads) -> Iterator[Result]:
-    with Product("--capture", "auto") as product:
+    with Product("--capture", "auto", "--send-source", str(SOURCES)) as product:
         job = workloads.start("cluster", 70, WORK_FIRST="30", HOST_FLAG="1")
         hung = job.wait_until_running()
         stuck = wait_for(lambda: _with_verdict(product, hung, "stuck"), 65)
@@ -39,6 +49,7 @@ def cluster(workloads: Workloads) -> Iterator[Result]:
         )
         in_time = max(opened_s, named_s, paged_s) <= 40
         right = bool(stuck) and _THE_WAVE in stuck["summary"] and len(incidents) == 1
+        line, is_the_files = _source_line(product, stuck["capture_id"]) if stuck else (None, False)
         yield (
             "cluster",
             {
@@ -47,9 +58,10 @@ def cluster(workloads: Workloads) -> Iterator[Result]:
                 "webhook_s": paged_s,
                 "summary": stuck["summary"] if stuck else [each["summary"] for each in incidents],
                 "captures": [(c["state"], c["duration_s"], c["failure"]) for c in product.items("captures")],
+                "source_line": line,
                 "finished_cleanly": clean,
                 "resolved": resolved,
-                "met": in_time and right and clean and resolved,
+                "met": in_time and right and is_the_files and clean and resolved,
             },
         )
 

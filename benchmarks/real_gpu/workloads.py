@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.real_gpu.product import Job
 from wavewatch.loading.cuda_tools import find_cuda_tool
 
-_SOURCES = Path(__file__).resolve().parent.parent / "workloads"
+SOURCES = Path(__file__).resolve().parent.parent / "workloads"
 _TORCH_MODES = ("train", "triton", "rank0", "rank1")
 
 
@@ -18,9 +18,9 @@ class Workloads:
         nvcc = find_cuda_tool("nvcc")
         if nvcc is None:
             raise SystemExit("the workloads need nvcc")
-        source = str(_SOURCES / "workloads.cu")
+        source = str(SOURCES / "workloads.cu")
         subprocess.run([nvcc, "-O2", "-lineinfo", "-arch=native", source, "-o", self._program], check=True)
 
     def start(self, mode: str, seconds: float, **variables: str) -> Job:
-        torch = [sys.executable, str(_SOURCES / "torch_workloads.py")]
+        torch = [sys.executable, str(SOURCES / "torch_workloads.py")]
         return Job([*(torch if mode in _TORCH_MODES else [self._program]), mode, str(seconds)], **variables)
