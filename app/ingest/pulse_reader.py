@@ -10,6 +10,7 @@ from wavewatch.app.core.errors import Invalid
 from wavewatch.app.ingest.decoding import NotSteady, decode_pulse, decode_steady
 from wavewatch.app.ingest.limits import check_pulse, check_texts
 from wavewatch.app.nodes.history.samples import SampleRow, sample_row
+from wavewatch.app.nodes.outlines import Outlines
 from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.app.nodes.summaries import SteadySummary, steady_summary
 from wavewatch.formats.errors import FormatError
@@ -27,7 +28,8 @@ class Accepted(NamedTuple):
 
 
 class PulseReader:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, outlines: Outlines) -> None:
+        self._outlines = outlines
         self._clock, self._compressor = clock, zstandard.ZstdCompressor(level=1)
         self._steady: dict[int, tuple[bytes, SteadySummary]] = {}  # each node's last, with its part's digest
 
@@ -43,7 +45,7 @@ class PulseReader:
         else:
             check_texts(body)
             check_pulse(header := decode_pulse(body))
-            steady, gauges = steady_summary(node_id, header), tuple([r.gauges for r in header.pulse.gpus])
+            steady, gauges = self._summary(node_id, header), tuple([r.gauges for r in header.pulse.gpus])
             body = self.compress(body)
         age_s = min(max(header.age_s, 0), received_at)
         pulse, of_units = steady.completed(self._clock.corrected(received_at) - age_s, header, gauges, body)
@@ -60,11 +62,16 @@ class PulseReader:
         if steady is None or known != digest:
             check_pulse(message := decode_steady(part))
             try:
-                self._steady[node_id] = digest, (steady := steady_summary(node_id, message))
+                self._steady[node_id] = digest, (steady := self._summary(node_id, message))
             except NotSteady:  # a detector's trigger reads a gauge, for example
-                steady = steady_summary(node_id, unpack(body))
+                steady = self._summary(node_id, unpack(body))
         if len(changing.gauges) != steady.reading_count:
             raise Invalid(
                 f"the pulse has {steady.reading_count} readings, and gauges for {len(changing.gauges)}"
             )
         return steady, changing
+
+    def _summary(self, node_id: int, message: PulseMessage) -> SteadySummary:
+        steady = steady_summary(node_id, message)
+        self._outlines.note(node_id, steady.pulse, message.pulse)
+        return steady

@@ -23,6 +23,7 @@ from wavewatch.app.jobs.sizes import large_jobs
 from wavewatch.app.judging.triggers import JUDGE_JOB, JUDGE_NODE, jobs_to_judge
 from wavewatch.app.nodes.batches import pack_batch
 from wavewatch.app.nodes.history.samples import store_samples
+from wavewatch.app.nodes.outlines import Outlines
 from wavewatch.app.nodes.pulse_cache import PulseCache
 from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.app.nodes.summaries import summarise
@@ -54,7 +55,7 @@ class Intake:
 
     def __init__(self, context: Context) -> None:
         self._context, self._cache = context, context.instance(PulseCache)
-        self._reader = PulseReader(context.now)
+        self._reader = PulseReader(context.now, context.instance(Outlines))
 
     def store(self, pushes: Sequence[Push]) -> list[Reply]:
         return self.commit([self.accept(push) for push in pushes])

@@ -79,7 +79,8 @@ class ChildProcess:
             ours, theirs = Pipe()
             with theirs:
                 command = [sys.executable, "-P", "-m", __name__]
-                process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
+                # In a session of its own, Linux would give it a full share of the CPU, however nice it is.
+                process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
             threading.Thread(target=process.wait, name="wait for the child", daemon=True).start()
             self._child = process, ours
             ours.send((self._context.settings, IDLE_S))
@@ -89,7 +90,7 @@ class ChildProcess:
 def main() -> None:
     """It ends when it has been idle, and when the server's end of the pipe closes."""
     # Pulses come first, for the CPU and when the machine's memory runs out.
-    os.nice(5)
+    os.nice(10)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     gc.disable()  # it would walk all ranks many times over

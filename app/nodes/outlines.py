@@ -1,6 +1,7 @@
 """What seldom changes in a node's pulses: who is on which GPU, and which collectors work.
 
-The views of the whole fleet take the rest from the StoredPulse, and decode only a pulse with a new outline.
+The views of the whole fleet take the rest from the StoredPulse, and decode only a pulse that another
+server took, if it has a new outline.
 """
 
 import functools
@@ -15,7 +16,8 @@ import zstandard
 from wavewatch.app.core.context import Context
 from wavewatch.app.nodes.stored_pulse import MOST_READINGS, StoredPulse
 from wavewatch.formats.packed_pulse import Changing, is_packed, parts_of, read_part
-from wavewatch.model.pulse import Gauges
+from wavewatch.model.processes import Process
+from wavewatch.model.pulse import Gauges, Pulse
 
 
 # These few fields of a pulse take a sixth of the time of all. See `_outline_digest` before you add one.
@@ -98,6 +100,11 @@ class Outlines:
         found = self._known.get(node_id)
         return found[1] if found and found[0] == (stored.outline or stored.at) else None
 
+    def note(self, node_id: int, stored: StoredPulse, pulse: Pulse) -> None:
+        """From a pulse that is decoded anyway. A large job starts on thousands of nodes at once."""
+        if self.known(node_id, stored) is None:
+            self._known[node_id] = stored.outline, _outline(pulse)
+
     def of(self, node_id: int, stored: StoredPulse) -> Outline:
         if (outline := self.known(node_id, stored)) is None:
             outline = _outline(_decode(stored))
@@ -123,7 +130,7 @@ def _decode(stored: StoredPulse) -> _Pulse:
     ).pulse
 
 
-def _outline(pulse: _Pulse) -> Outline:
+def _outline(pulse: _Pulse | Pulse) -> Outline:
     once: dict[Tenant, Tenant] = {}
     by_pid = {each.pid: once.setdefault(tenant := _tenant(each), tenant) for each in pulse.processes}
     return _shared_outline(
@@ -134,6 +141,6 @@ def _outline(pulse: _Pulse) -> Outline:
     )
 
 
-def _tenant(p: _Process) -> Tenant:
+def _tenant(p: _Process | Process) -> Tenant:
     name = f"{p.program or 'pid'} {p.pid}" if p.job is None else p.job_name or p.job
     return Tenant(name, p.job_name, p.user, p.slurm_account, p.pod_namespace, p.pod, p.slurm_job, p.job)

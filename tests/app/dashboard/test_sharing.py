@@ -50,7 +50,11 @@ def test_only_a_new_inventory_is_read_again(server):
     assert seen == ["a", "b", "b"]
 
 
-def test_a_steady_pulse_is_not_decoded_and_any_change_of_its_tenants_is(site, monkeypatch):
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_only_another_servers_pulse_is_decoded_and_only_when_its_tenants_change(site, monkeypatch, elsewhere):
+    if elsewhere:
+        monkeypatch.setattr(outlines.Outlines, "note", lambda *_: None)
+
     def scrape():
         run(site, [node], 10)
         return read(site, "/metrics")
@@ -60,12 +64,12 @@ def test_a_steady_pulse_is_not_decoded_and_any_change_of_its_tenants_is(site, mo
     node.activity = ["working", "idle"]
     assert 'state="idle"} 1' in scrape()
     assert site.get("fleet/map", user="ann")["matching_states"] == {"working": 1, "idle": 1}
-    assert len(decoded) == 1
+    assert len(decoded) == elsewhere
     for name in set(outlines._Process.__struct_fields__) - {"pid"}:
         node.processes = [replace(each, **{name: f"new-{name}"}) for each in node.processes]
         decoded.clear()
         page = scrape()
-        assert len(decoded) == 1, name
+        assert len(decoded) == elsewhere, name
     assert 'user="new-user",slurm_job="new-slurm_job",pod="new-pod"' in page
 
 

@@ -15,6 +15,7 @@ from wavewatch.app.core.errors import Invalid
 from wavewatch.app.ingest import pulse_reader
 from wavewatch.app.ingest.pulse_reader import PulseReader
 from wavewatch.app.ingest.rate import is_backlog
+from wavewatch.app.nodes.outlines import Outlines
 from wavewatch.diagnosis.detection import NodeDetector, node_detectors
 from wavewatch.formats.packed_pulse import pack, parts_of
 from wavewatch.model.messages import PulseMessage
@@ -34,7 +35,7 @@ def packed(message):
 
 
 def reader():
-    return PulseReader(Clock(lambda: NOW, lambda: 0))
+    return PulseReader(Clock(lambda: NOW, lambda: 0), Outlines(None))
 
 
 def of_parts(*parts):
