@@ -16,7 +16,7 @@ _LOOK_EVERY_S = 1.0
 # it, so the second shows a stall of 6 s, which is probed, and the third one of 30 s, which is an incident.
 _PULSES_AT_S = (1.0, 7.0, 31.3)
 _FIRST_PULSES_A_MINUTE = 4  # a job can pause at every step
-_MOST_RANKS_AT_ONCE, _RANKS_A_SECOND, _LONGEST_SPREAD_S = 1024, 4000, 8
+_MOST_RANKS_AT_ONCE, _RANKS_A_SECOND, _LONGEST_SPREAD_S = 1024, 2000, 8
 _Look = Callable[[Gpu], bool | None]
 
 

@@ -66,7 +66,7 @@ def postgresql_engine(url: URL, most_connections: int) -> Engine:
         pool_use_lifo=True,  # the connection that was used last has the statements prepared
     )
     event.listen(engine, "checkout", partial(_check_connection, engine.dialect))
-    event.listen(engine, "connect", _prepare_only_without_pooler)
+    event.listen(engine, "connect", _set_up_postgresql)
     event.listen(engine, "before_cursor_execute", _choose_format)
     return engine
 
@@ -96,15 +96,17 @@ def _set_up_sqlite(connection: Any, _record: Any) -> None:
         connection.execute(f"PRAGMA {setting}")
 
 
-def _prepare_only_without_pooler(connection: Any, _record: Any) -> None:
-    """Behind a pooler, the next transaction may get a server process that lacks the prepared statements.
+def _set_up_postgresql(connection: Any, _record: Any) -> None:
+    """Behind a pooler, the next transaction may get a server process that lacks what this one has.
 
     A pooler greets its client with a made-up process id, since it must route requests to cancel by itself.
     """
     (pid,) = connection.execute("SELECT pg_backend_pid()").fetchone()
-    connection.rollback()
-    if pid != connection.info.backend_pid:
+    if pid == connection.info.backend_pid:
+        connection.execute("SET jit = off")  # to compile a page's query takes far longer than to run it
+    else:
         connection.prepare_threshold = None
+    connection.commit()
 
 
 def _choose_format(_db: Connection, cursor: Any, _sql: str, _values: Any, context: Any, _many: bool) -> None:

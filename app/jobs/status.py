@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sqlalchemy import ColumnElement, case, exists, select
+from sqlalchemy import ColumnElement, case, exists, select, union
 
 from wavewatch.app.core.stored_json import has_field
 from wavewatch.app.incidents.tables import IS_HANG, affected_jobs, incidents
@@ -44,16 +44,17 @@ JOB_STATUS = case(
     (_has((_c.kind == "job") & (_c.verdict == "slow")), "slow"),
     else_="running",
 )
-_WITH_INCIDENTS = (
-    select(_c.job_id)
-    .where(LASTS)
-    .union(select(affected_jobs.c.job_id).where(affected_jobs.c.incident_id == _c.id, LASTS))
+_idle = jobs.alias().c
+_IN_TROUBLE = union(
+    select(_c.job_id).where(LASTS),
+    select(affected_jobs.c.job_id).where(affected_jobs.c.incident_id == _c.id, LASTS),
+    select(_idle.id).where(_idle.key.in_(_HELD_IDLE)),
 )
 
 
 def has_status(*wanted: JobStatus) -> ColumnElement[bool]:
     """Few jobs are in trouble, so the others are not looked at."""
     if {"paused", "running", "ended"}.isdisjoint(wanted):
-        few = jobs.c.id.in_(_WITH_INCIDENTS) | jobs.c.key.in_(_HELD_IDLE)
+        few = jobs.c.id.in_(_IN_TROUBLE)
         return few & JOB_STATUS.in_(wanted)
     return JOB_STATUS.in_(wanted)
