@@ -58,9 +58,9 @@ def start(slurm, *options, prefix="", tasks=1):
 
     def sleeping():
         pids = [int(each.name) for each in folder.iterdir()]
-        found = [
-            each for each in ProcessTable(Path("/")).describe(pids, 0).values() if each.program == "sleep"
-        ]
+        described = ProcessTable(Path("/")).describe(pids, 0).values()
+        # Within an exec, a process has its new name before it has its environment.
+        found = [each for each in described if each.program == "sleep" and each.slurm_job]
         return len(found) == tasks and found
 
     return job_id, *eventually(sleeping)

@@ -37,3 +37,10 @@ def test_only_a_connection_that_has_been_idle_is_pinged(two, monkeypatch):
         monkeypatch.setattr(engines, "_PING_AFTER_S", idle_after_s)
         assert pid_of(two[0]) == pid_of(two[0])
         assert len(pings) == count
+
+
+def test_queries_are_not_compiled(two):
+    """The planner overrates some pages' queries, and would compile them anew for each request."""
+    for _ in range(2):
+        with two[0].connect() as db:
+            assert db.scalar(text("SHOW jit")) == "off"

@@ -136,6 +136,6 @@ def test_limits_in_the_rules_form(plain, browse):  # noqa: F811
     page = browse(plain)
     page.goto("/rules")
     page.get_by_label("Name").fill("heat")
-    page.get_by_label("Limits on gauges").fill("temperature_celsius>85, power_watts > 7e2")
+    page.get_by_label("Thresholds on gauges").fill("temperature_celsius>85, power_watts > 7e2")
     page.get_by_role("button", name="Add the rule").click()
     expect(page.get_by_text("limits = temperature_celsius > 85, power_watts > 700")).to_be_visible()
