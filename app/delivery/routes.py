@@ -36,13 +36,20 @@ def get_channel(context: Current, _: Admin, name: Name) -> ChannelSummary:
 
 @router.put("/channels/{name}")
 def set_channel(context: Current, caller: Admin, name: Name, settings: ChannelSettings) -> ChannelSummary:
-    """Adds or replaces the channel, and takes what GET gives. Messages that wait go to the new address."""
+    """Adds or replaces the channel, and takes what GET gives. Messages that wait go to the new address.
+
+    `match` and `mail_to` stay if they are left out. `url` and `secret` are replaced together, unless the
+    body is what GET gave.
+    """
     return management.set_channel(context, caller.name, name, settings)
 
 
 @router.patch("/channels/{name}")
 def change_channel(context: Current, caller: Admin, name: Name, changes: ChannelChanges) -> ChannelSummary:
-    """Changes only what is given, so a match can be changed without the address and the secret."""
+    """Changes only what is given, so a match can be changed without the address and the secret.
+
+    Null removes `secret`, `match` or `mail_to`.
+    """
     return management.change_channel(context, caller.name, name, changes)
 
 

@@ -7,6 +7,7 @@ from wavewatch.diagnosis.activity import Judgement
 from wavewatch.diagnosis.wording import count
 from wavewatch.model.pulse import Activity, Gauges
 
+# No threshold here has been measured on an AMD GPU.
 _BUSY = 95
 _MOST_POWER_OF_A_SPIN = 0.6  # of the limit. Arithmetic that needs no memory shows only as power
 _BY_PRIORITY: tuple[Activity, ...] = ("stalled", "working", "kernels-end", "unknown", "idle")

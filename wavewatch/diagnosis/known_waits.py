@@ -1,4 +1,7 @@
-"""Where the common frameworks wait. To teach wavewatch another place, add a row."""
+"""Where the common frameworks wait. To teach wavewatch another place, add a row.
+
+Only PyTorch's rows have met real stacks.
+"""
 
 import functools
 import re

@@ -1,4 +1,7 @@
-"""Reads a card's queues from guc_info."""
+"""Reads a card's queues from guc_info.
+
+Name each debugfs file, and never read a whole folder: reading `force_reset` resets the GPU.
+"""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -23,6 +23,7 @@ def missing(configured: str | None) -> str:
 
 
 def too_old(debugger: str) -> str | None:
+    """12.9 works and 12.4 does not. The versions between are untried."""
     if _lacks_light_dumps(debugger, Path(debugger).stat().st_mtime):
         return f"{debugger} is too old to write a lightweight core dump"
     return None
