@@ -35,7 +35,7 @@ class Policy:
             return "this node exempts the process from automatic captures"
         if not process.seen_working:
             return "the process was never seen working, so it may be a healthy persistent kernel"
-        # An idle rank has no kernel that an attach could wedge, and is often the culprit.
+        # An idle rank has no kernel that an attach could hang, and is often the culprit.
         if not any(use.stalled_s or use.idle_s for use in uses):
             return "the process is neither stalled nor idle"
         return None

@@ -12,7 +12,7 @@ router = APIRouter(tags=["captures"])
 
 @router.post("/nodes/{name}/processes/{pid}/captures", status_code=202)
 def request_capture(context: Current, caller: AnyOperator, name: str, pid: Number) -> CaptureDetail:
-    """Asks the node to attach a debugger. That pauses the job, and can wedge a healthy persistent kernel."""
+    """Asks the node to attach a debugger. That pauses the job, and can hang a healthy persistent kernel."""
     return get_capture(context, caller.scope, request_by_hand(context, caller.scope, caller.name, name, pid))
 
 

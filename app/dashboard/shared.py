@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -17,6 +18,10 @@ _SHORTEST_LIFE_S, _LONGEST_LIFE_S = 4, 60
 _SHOWN_WHILE_REMADE_S = 30
 _MOST_VIEWS = 32
 _AFTER_THE_ANSWER_S = 0.1
+_Make = Callable[[], Any]
+_Life = Callable[[Any], float]
+_Turn = AbstractContextManager[object]
+_NO_TURN = nullcontext()
 
 
 class Made(NamedTuple, Generic[_Value]):
@@ -44,42 +49,52 @@ class SharedViews:
         self._lock, self._in_background = threading.Lock(), threading.Lock()
 
     def get(self, key: Hashable, make: Callable[[], _Value], longest_s: Callable[[_Value], float]) -> _Value:
-        """Waits for it. `longest_s` can cut its life short."""
+        """Waits only if there is no recent one to show meanwhile. `longest_s` can cut its life short."""
         slot = self._slot(key)
-        with slot.making:
-            made: Made[_Value] | None = slot.made
-            if made is None or not made.is_fresh(self._now()):
-                made = self._make(make, None)
-                life_s = min(made.life_s, longest_s(made.value))
-                slot.made = made._replace(life_s=life_s) if life_s else None
-            return made.value
+        made: Made[_Value] | None = slot.made
+        if made is None:
+            with slot.making:
+                return (slot.made or self._make(slot, make, None, longest_s)).value
+        if not made.is_fresh(self._now()):
+            self._remake_soon(slot, make, None, longest_s)
+        return made.value
 
     def get_later(
         self, key: Hashable, make: Callable[[], _Value], sign: Hashable = None
     ) -> Made[_Value] | None:
         """Never waits: a thread makes it, while the one before is shown. A new `sign` ends its life early."""
-        slot, now = self._slot(key), self._now()
+        slot = self._slot(key)
         made = slot.made
-        if not (made and made.is_fresh(now) and made.sign == sign) and slot.making.acquire(blocking=False):
-            thread = threading.Timer(_AFTER_THE_ANSWER_S, self._remake, (slot, make, sign))
-            thread.daemon = True
-            thread.start()
+        if not (made and made.is_fresh(self._now()) and made.sign == sign):
+            self._remake_soon(slot, make, sign, lambda _: _LONGEST_LIFE_S, self._in_background)
         return made
 
-    def _remake(self, slot: _Slot, make: Callable[[], Any], sign: Hashable) -> None:
-        try:
-            with self._in_background:
-                slot.made = self._make(make, sign)
-        except Exception as error:
-            log.error("A page's part could not be made: %r", getattr(error, "orig", error))
-        finally:
-            slot.making.release()
+    def _remake_soon(
+        self, slot: _Slot, make: _Make, sign: Hashable, longest_s: _Life, turn: _Turn = _NO_TURN
+    ) -> None:
+        def remake() -> None:
+            try:
+                with turn:
+                    self._make(slot, make, sign, longest_s)
+            except Exception as error:
+                log.error("A page's part could not be made: %r", getattr(error, "orig", error))
+            finally:
+                slot.making.release()
 
-    def _make(self, make: Callable[[], _Value], sign: Hashable) -> Made[_Value]:
+        if slot.making.acquire(blocking=False):
+            thread = threading.Timer(_AFTER_THE_ANSWER_S, remake)
+            thread.daemon = True
+            thread.start()
+
+    def _make(
+        self, slot: _Slot, make: Callable[[], _Value], sign: Hashable, longest_s: _Life
+    ) -> Made[_Value]:
         at, began = self._now(), time.monotonic()
         value = make()
-        life_s = (time.monotonic() - began) * _LIFE_PER_BUSY_S
-        return Made(value, at, min(max(life_s, _SHORTEST_LIFE_S), _LONGEST_LIFE_S), sign)
+        life_s = max((time.monotonic() - began) * _LIFE_PER_BUSY_S, _SHORTEST_LIFE_S)
+        made = Made(value, at, min(life_s, _LONGEST_LIFE_S, longest_s(value)), sign)
+        slot.made = made if made.life_s else None
+        return made
 
     def _slot(self, key: Hashable) -> _Slot:
         now = self._now()

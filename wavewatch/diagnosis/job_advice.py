@@ -49,7 +49,7 @@ _IDLE = (
 )
 _POLLING = (
     "check whether the kernel{place} waits for work by design.",
-    "If it is, start the job with WAVEWATCH_PROFILE=service.",
+    "If it is, an operator can ignore this workload. With several ranks, WAVEWATCH_PROFILE=service will do.",
     "If it is not, restart the job from its last checkpoint.",
 )
 _WAITING = (

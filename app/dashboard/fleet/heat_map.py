@@ -1,17 +1,16 @@
 """Every GPU by state or by a gauge. Above a thousand GPUs, a cell stands for some neighbouring nodes."""
 
-import heapq
 import math
-from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.fleet.gpu_healths import GpuHealths
-from wavewatch.app.dashboard.fleet.index import NodeRow, snapshot
+from wavewatch.app.dashboard.fleet.index import NodeRow
 from wavewatch.app.dashboard.fleet.job_keys import JobKey
 from wavewatch.app.dashboard.fleet.map_jobs import jobs_of, running_jobs
+from wavewatch.app.dashboard.fleet.overview import Overview, count_states
 from wavewatch.app.dashboard.fleet.schemas import (
     Block,
     FleetMap,
@@ -25,18 +24,14 @@ from wavewatch.app.dashboard.fleet.selection import Group, filtered, grouped, of
 from wavewatch.app.dashboard.fleet.usage import GpuUsages
 from wavewatch.app.jobs.tables import jobs
 from wavewatch.app.nodes.history.formats import from_little_endian
-from wavewatch.app.nodes.schemas import WORST_STATES_FIRST
 from wavewatch.model.pulse import GAUGES
 
 _MOST_CELLS = 1280  # a node's name counts as two
 _MOST_BLOCKS = 480
-_MOST_CHOICES = 50
 
 
-def fleet_map(context: Context, scope: Scope, query: MapQuery) -> FleetMap:
-    fleet = snapshot(context, scope)
-    picked, healths = filtered(fleet.nodes, query), GpuHealths(context, fleet.nodes)
-    usages = GpuUsages(context, scope, fleet.nodes, healths)
+def fleet_map(context: Context, scope: Scope, query: MapQuery, fleet: Overview) -> FleetMap:
+    picked, healths, usages = filtered(fleet.nodes, query), fleet.healths, fleet.usages
     if query.job_id:
         picked = of_job(
             picked, next(iter(running_jobs(context, scope, jobs.c.id == int(query.job_id))), None)
@@ -51,7 +46,7 @@ def fleet_map(context: Context, scope: Scope, query: MapQuery) -> FleetMap:
         picked = only(picked, lambda row: [at in usages.suspects(row) for at in row.positions])
     gauge = GAUGES.index(query.show) if query.show in GAUGES else None
     groups = grouped(picked, query.group, lambda row: "hung" in usages.of(row))
-    everywhere, used = _count_states(fleet.nodes), usages.count(fleet.nodes)
+    everywhere, used = fleet.state_counts, fleet.usage_counts
     is_whole = sum([len(each.states) for each in picked]) == sum(everywhere.values())
     members = sum(len(group.members) for group in groups)
     cells = sum([len(each.states) + 2 for group in groups for each in group.members])
@@ -65,12 +60,12 @@ def fleet_map(context: Context, scope: Scope, query: MapQuery) -> FleetMap:
         gpu_count=sum(everywhere.values()),
         states=everywhere,
         usages=used,
-        differing_nodes=sum([1 for each in fleet.nodes if each.node.differences]),
-        origins=tuple(sorted(filter(None, {each.node.origin for each in fleet.nodes}))),
+        differing_nodes=fleet.differing_nodes,
+        origins=fleet.origins,
         unread_nodes=fleet.unread,
         oldest_pulse_at=fleet.oldest_at,
-        choices=_choices(fleet.nodes),
-        matching_states=everywhere if is_whole else _count_states(picked),
+        choices=fleet.choices,
+        matching_states=everywhere if is_whole else count_states(picked),
         matching_healths=healths.count(picked),
         matching_usages=used if is_whole else usages.count(picked),
         matching_suspects=usages.count_suspects(picked),
@@ -160,28 +155,3 @@ def _values(row: NodeRow, gauge: int | None) -> list[float]:
 
 def _highest(values: Iterable[float]) -> float | None:
     return max(filter(math.isfinite, values), default=None)
-
-
-def _count_states(nodes: list[NodeRow]) -> dict[str, int]:
-    counts = Counter[str]()
-    for states, alike in Counter([each.states for each in nodes]).items():
-        for state in states:
-            counts[state] += alike
-    return {state: counts[state] for state in WORST_STATES_FIRST if counts[state]}
-
-
-def _choices(nodes: list[NodeRow]) -> dict[str, list[str]]:
-    def some(columns: Iterable[Iterable[str]]) -> list[str]:
-        return heapq.nsmallest(_MOST_CHOICES, set(chain.from_iterable(columns)) - {""})
-
-    sample = nodes[:: len(nodes) // 500 + 1]  # jobs, users and labels are only suggestions
-    digests = [each.digest for each in sample if each.digest]
-    return {
-        "vendor": some({each.node.vendors for each in nodes}),
-        "model": some({each.node.models for each in nodes}),
-        "job": some(digest.job_names for digest in digests),
-        "user": some(names for digest in digests for names in digest.users),
-        "label": some([f"{key}={value}"[:200] for key, value in n.node.labels.items()] for n in sample),
-        "label_key": some([key[:200] for key in each.node.labels] for each in sample),
-        "fact_name": some(profile.values for profile in {each.node.profile for each in sample}),
-    }

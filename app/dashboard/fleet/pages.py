@@ -1,7 +1,7 @@
 """The fleet, its coverage, and the search."""
 
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 from markupsafe import Markup
@@ -15,6 +15,7 @@ from wavewatch.app.dashboard.fleet import index
 from wavewatch.app.dashboard.fleet.coverage import coverage
 from wavewatch.app.dashboard.fleet.heat_map import fleet_map
 from wavewatch.app.dashboard.fleet.losses import losses, losses_of_the_day
+from wavewatch.app.dashboard.fleet.overview import Overview
 from wavewatch.app.dashboard.fleet.schemas import FleetMap, HitKind, MapQuery
 from wavewatch.app.dashboard.fleet.search import search
 from wavewatch.app.dashboard.incident_rows import incident_rows
@@ -23,6 +24,7 @@ from wavewatch.app.incidents.leading import with_folded
 from wavewatch.model.pulse import GAUGES
 
 environment().globals["incident_rows"] = incident_rows  # for incidents/parts.html
+_MOST_MAPS = 16
 router = APIRouter()
 NAV = (
     Nav("Fleet", "/", 10),
@@ -31,11 +33,16 @@ NAV = (
 )
 
 
-def _shared_for_s(fleet: FleetMap) -> float:
+class _Maps(NamedTuple):
+    overview: Overview
+    drawn: dict[str, tuple[FleetMap, Markup]]  # by query
+
+
+def _shared_for_s(maps: _Maps) -> float:
     """After a start, every open page asks for a map each second, until it is whole."""
-    if fleet.node_count + fleet.unread_nodes <= index.SMALL_FLEET:
+    if len(maps.overview.nodes) + maps.overview.unread <= index.SMALL_FLEET:
         return 0
-    return 1 if fleet.unread_nodes else math.inf
+    return 1 if maps.overview.unread else math.inf
 
 
 @router.get("/")
@@ -45,19 +52,18 @@ def fleet_page(
     if caller.scope.limited and not request.query_params:
         return redirect("/jobs")
 
-    def draw() -> tuple[FleetMap, Markup]:
+    shared = context.instance(SharedViews).get(
+        ("map", caller.scope), lambda: _Maps(Overview(context, caller.scope), {}), _shared_for_s
+    )
+    if (drawn := shared.drawn.get(request.url.query)) is None:
         # Several jobs can have the name that was asked for.
         group = query.group or ("job" if query.job.strip() or query.job_id else "")
-        fleet = fleet_map(context, caller.scope, query.model_copy(update={"group": group}))
-        return fleet, fragment(
-            request, caller, "fleet/heat_map.html", fleet=fleet, asked=query, grouping=group, gauges=GAUGES
-        )
-
-    fleet, heat_map = context.instance(SharedViews).get(
-        ("map", caller.scope, request.url.query),
-        draw,
-        longest_s=lambda drawn: _shared_for_s(drawn[0]),
-    )
+        fleet = fleet_map(context, caller.scope, query.model_copy(update={"group": group}), shared.overview)
+        values = {"fleet": fleet, "asked": query, "grouping": group, "gauges": GAUGES}
+        drawn = fleet, fragment(request, caller, "fleet/heat_map.html", **values)
+        if len(shared.drawn) < _MOST_MAPS:
+            shared.drawn[request.url.query] = drawn
+    fleet, heat_map = drawn
     if not fleet.node_count and not fleet.unread_nodes and not caller.scope.limited:
         return joining_page(request, context, caller, empty=True)
     lost = losses(context, caller.scope)

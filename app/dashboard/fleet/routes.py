@@ -8,6 +8,7 @@ from wavewatch.app.core.listing import Listing, MaybePaged, OptionalWindow, Page
 from wavewatch.app.dashboard.fleet.coverage import coverage
 from wavewatch.app.dashboard.fleet.heat_map import fleet_map
 from wavewatch.app.dashboard.fleet.losses import Losses, losses
+from wavewatch.app.dashboard.fleet.overview import Overview
 from wavewatch.app.dashboard.fleet.schemas import Coverage, FleetMap, Hit, HitKind, MapQuery
 from wavewatch.app.dashboard.fleet.search import search
 
@@ -17,7 +18,7 @@ router = APIRouter(tags=["fleet"])
 @router.get("/fleet/map")
 def get_map(context: Current, caller: Member, query: Annotated[MapQuery, Query()]) -> FleetMap:
     """Every GPU by state or by a gauge. A block's `first` and `last` zoom in on it."""
-    return fleet_map(context, caller.scope, query)
+    return fleet_map(context, caller.scope, query, Overview(context, caller.scope))
 
 
 @router.get("/fleet/losses")

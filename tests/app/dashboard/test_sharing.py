@@ -87,7 +87,11 @@ def test_viewers_share_a_large_map_for_a_while_but_never_across_owners(site, mon
     run(site, nodes, 10)
     assert "2 working" in read(site, "/?group=job", "viewer")
     run(site, nodes, 10)
-    assert "1 working" in read(site, "/?group=job", "viewer")
+    assert "2 working" in read(site, "/?group=job", "viewer")  # while it is made anew
+    eventually(lambda: "1 working" in read(site, "/?group=job", "viewer"))
+    nodes[1].activity = ["idle"]
+    run(site, nodes, 50)
+    assert "2 idle" in read(site, "/?group=job", "viewer")  # an old one is never shown
 
 
 def test_viewers_share_a_map_that_is_not_whole_for_a_second(site, monkeypatch):
@@ -99,8 +103,7 @@ def test_viewers_share_a_map_that_is_not_whole_for_a_second(site, monkeypatch):
         assert 'data-refresh-s="1"' in read(site, "/")
     assert len(drawn) == 1
     site.now += 1
-    read(site, "/")
-    assert len(drawn) == 2
+    eventually(lambda: read(site, "/") and len(drawn) == 2)
 
 
 def test_a_large_jobs_ranks_are_read_once_and_behind_its_pages(site, monkeypatch):

@@ -21,7 +21,7 @@ def test_a_capture_is_asked_for_only_after_its_hazard_is_stated(site, browse):
     page.goto("/incidents/1")
     page.get_by_role("button", name="Capture rank 0").click()
     refresh(page)
-    expect(page.get_by_role("dialog")).to_contain_text("pauses the job, and can wedge a healthy persistent")
+    expect(page.get_by_role("dialog")).to_contain_text("pauses the job, and can hang a healthy persistent")
     assert site.items("captures") == []
 
     page.get_by_role("button", name="Attach and capture").click()

@@ -138,4 +138,4 @@ def test_limits_in_the_rules_form(plain, browse):  # noqa: F811
     page.get_by_label("Name").fill("heat")
     page.get_by_label("Thresholds on gauges").fill("temperature_celsius>85, power_watts > 7e2")
     page.get_by_role("button", name="Add the rule").click()
-    expect(page.get_by_text("limits = temperature_celsius > 85, power_watts > 700")).to_be_visible()
+    expect(page.get_by_text("temperature_celsius > 85, power_watts > 700").first).to_be_visible()

@@ -18,7 +18,7 @@ from wavewatch.cli.streams import say
 from wavewatch.diagnosis.wording import short_name
 from wavewatch.formats.text import escaped
 
-_RISK = "A capture attaches a debugger. That pauses the job, and can wedge a healthy persistent kernel."
+_RISK = "A capture attaches a debugger. That pauses the job, and can hang a healthy persistent kernel."
 
 
 class _Dispatch(Struct):
