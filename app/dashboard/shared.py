@@ -54,8 +54,8 @@ class SharedViews:
         made: Made[_Value] | None = slot.made
         if made is None:
             with slot.making:
-                return (slot.made or self._make(slot, make, None, longest_s)).value
-        if not made.is_fresh(self._now()):
+                made = slot.made or self._make(slot, make, None, longest_s)
+        elif not made.is_fresh(self._now()):
             self._remake_soon(slot, make, None, longest_s)
         return made.value
 

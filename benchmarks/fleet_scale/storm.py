@@ -21,7 +21,8 @@ from benchmarks.fleet_scale.table import Table, say
 from tests.receiver import Receiver
 from wavewatch.app.incidents.tables import incidents
 
-_WARM_UP_S, _QUIET_S, _STORM_S = 25, 20, 110
+_WARM_UP_S = 70  # after its start, a large server also reads every inventory, once
+_QUIET_S, _STORM_S = 40, 110
 # Or the first alerts of ports, mounts and silent nodes would take up to five minutes.
 _RULES = '[[rule]]\nname = "soon"\npage_after_s = 45\n'
 # A group alerts again when it has grown fivefold, and four faults can alert before they are a group.
