@@ -57,7 +57,10 @@ def _script(machine: Machine, hang_s: float, end_s: float) -> tuple[InventoryMes
     phase_s, seen_s = chance.uniform(0, INTERVAL_S), hang_s + chance.random()
     seen_s += chance.uniform(0, spread_s(machine.tenants[0].process.world_size))
     ticks = [phase_s + each for each in range(0, int(end_s), INTERVAL_S)]
-    for at_s in sorted([*ticks, *(seen_s + each for each in _EARLY_S)]):
+    early = [seen_s + each for each in _EARLY_S]
+    # The server takes two pulses of one millisecond for a repeat, and no agent reads its GPUs that fast.
+    ticks = [tick for tick in ticks if all(abs(tick - each) > 0.01 for each in early)]
+    for at_s in sorted([*ticks, *early]):
         if at_s > 2 * INTERVAL_S and not any(a <= at_s - hang_s < b for a, b in _PLAYED_S):
             last = next(each for each in reversed(pushes) if each.kind == "pulse" and not each.later_s)
             pushes.append(last._replace(due_s=at_s, later_s=at_s - last.due_s))

@@ -95,7 +95,8 @@ def _run(ours: Site, reel: Reel, job: hang.Job, options: Namespace, with_workers
     answers = healthy + hung
     _cost_rows(busy, answers, row)
     sent, stored = GPUS_PER_NODE * len(answers), ours.stored_reports() - stored_before
-    row("loss", f"{sent:,} reports due, {stored:,} stored", "none", sent == stored)
+    refused = GPUS_PER_NODE * sum(not each.stored for each in answers)
+    row("loss", f"{sent:,} reports due, {refused:,} refused, {stored:,} stored", "none", sent == stored)
     taken = reports_between(answers, busy.began, busy.ended)
     row("compaction", f"{compacted:,} reports compacted, {taken:,} taken", "keeps up", compacted >= taken)
     gone = expired - left
