@@ -45,7 +45,11 @@ def get_gpu(context: Current, caller: Member, gpu_id: str) -> GpuDetail:
 
 @router.get("/gpu-states", response_model=GpuStates)
 def get_gpu_states(context: Current, _: Member, gauge: str = "utilization_percent") -> Response:
-    """The state and one gauge of every GPU in each node's latest pulse, in one answer."""
+    """The state and one gauge of every GPU in each node's latest pulse, in one answer.
+
+    `states` and `values` go through `nodes` in turn, and through each node's layout of PCI addresses.
+    Retired nodes, and those that have never sent a pulse, are left out.
+    """
     return Response(msgspec.json.encode(gpu_states(context, gauge)), media_type="application/json")
 
 
