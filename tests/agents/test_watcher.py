@@ -41,7 +41,7 @@ def test_a_gpu_that_goes_quiet_gets_three_early_pulses(monkeypatch):
     assert early_pulses(monkeypatch, lambda now: now >= 10) == pytest.approx([11, 17, 41.3])
 
 
-@pytest.mark.parametrize(("world_size", "delay_s"), [(1024, 0), (16_000, 4), (10**6, 8)])
+@pytest.mark.parametrize(("world_size", "delay_s"), [(1024, 0), (8000, 4), (16_000, 8), (10**6, 8)])
 def test_the_nodes_of_a_large_job_take_turns(monkeypatch, world_size, delay_s):
     monkeypatch.setattr(watcher.random, "uniform", max)
     woken = early_pulses(monkeypatch, lambda now: now >= 10, pulse(world_size=world_size))
