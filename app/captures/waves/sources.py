@@ -21,23 +21,22 @@ _c = supplied_sources.c
 
 def source_of(context: Context, opened: Opened, wave: WaveDetail) -> SourceView | None:
     """None where the binary names no line."""
-    frame = wave.lanes[0].place.source if wave.lanes else None
-    if frame is None or not frame.file or not frame.line:
+    try:
+        file, line, _ = _place(wave)
+    except Invalid:
         return None
     with context.database.read() as db:
-        stored = db.scalar(select(_c.source).where(_is_for(opened, frame.file)))
-    sent = (each for each in findings_of(context, opened.capture).source_files if each.file == frame.file)
-    source = (
-        msgspec.json.decode(stored, type=SourceFile) if stored else next(sent, SourceFile(file=frame.file))
-    )
-    near = range(frame.line - AROUND, frame.line + AROUND + 1)
+        stored = db.scalar(select(_c.source).where(_is_for(opened, file)))
+    sent = (each for each in findings_of(context, opened.capture).source_files if each.file == file)
+    source = msgspec.json.decode(stored, type=SourceFile) if stored else next(sent, SourceFile(file=file))
+    near = range(line - AROUND, line + AROUND + 1)
     lines = {number: source.lines[number] for number in near if number in source.lines}
     left_out = (
         "only the lines around its rarest places were kept" if source.lines and not source.mismatch else None
     )
     return SourceView(
-        file=frame.file,
-        line=frame.line,
+        file=file,
+        line=line,
         lines=lines,
         supplied=source.supplied,
         mismatch=source.mismatch,
