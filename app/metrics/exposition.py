@@ -2,12 +2,12 @@
 
 import itertools
 import math
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 import msgspec
+from isal import isal_zlib
 
 from wavewatch.app.core.precedence import give_way
 
@@ -121,8 +121,8 @@ def _numbers(values: Sequence[float], decimals: int, scale: float) -> str:
 
 
 def gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """zlib takes half of the time and needs no interpreter, so it works while the next lines are made."""
-    packer = zlib.compressobj(1, wbits=31)
+    """ISA-L is four times as fast as zlib. It needs no interpreter, so it works while more lines are made."""
+    packer = isal_zlib.compressobj(2, wbits=31)
     with ThreadPoolExecutor(1, "gzip") as thread:
         packing = None
         for batch in _batches(pieces):

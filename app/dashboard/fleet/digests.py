@@ -96,7 +96,8 @@ def digest_pulse(scope: Scope, outline: Outline, addresses: Names) -> PulseDiges
         return _anonymous(whole.in_use)
     key = (addresses, own := scope.owners & whole.owners)
     if key not in outline.derived:
-        outline.derived[key] = _digest(Scope(own), outline, addresses)
+        sees_all = all(map(scope.sees, outline.tenants))
+        outline.derived[key] = whole if sees_all else _digest(Scope(own), outline, addresses)
     return cast(PulseDigest, outline.derived[key])
 
 
