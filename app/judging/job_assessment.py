@@ -22,7 +22,7 @@ from wavewatch.app.rules.rule_set import RuleSet
 from wavewatch.diagnosis.deadlines import unchanged_for_s
 from wavewatch.diagnosis.detection import Finding, check_job, worst_of
 from wavewatch.diagnosis.endings import Ending, is_recovering, job_ending, run_has_ended
-from wavewatch.diagnosis.views import JobView
+from wavewatch.diagnosis.views import JobView, Previous
 
 _AGAIN_S = 2
 _SETTLED_AGAIN_S, _SETTLED_AFTER_S = 10, 120  # once it has alerted or is held, nobody waits for this
@@ -56,6 +56,8 @@ def assess(
     previous = previous_of(known, context.now(), ranks_of(packed)) if known and packed else None
     if known and known.calm_since is None:
         view = replace(view, previous=previous)
+    if previous and has_silent:
+        gathered = gathered._replace(view=(view := _with_known_silence(view, previous)))
     ended = previous is not None and run_has_ended(view, previous)
     findings = [] if ended else check_job(view)
     finding = worst_of(findings) if findings else None
@@ -79,6 +81,14 @@ def assess(
         captures = choose_captures(context, open_id, gathered.members, view.counts)
     report = job_report(job, f"job:{job.key}", gathered, rules, finding)
     return Assessment(again_s, unchanged_for_s(view, finding), report=report, captures=captures)
+
+
+def _with_known_silence(view: JobView, previous: Previous) -> JobView:
+    """A server that has just started gives each node time to report, but for those that were down already."""
+    least_s = view.timings.silent_after_s
+    down = {rank.node for rank in previous.ranks if rank.state == "silent" and rank.still_s >= least_s}
+    ranks = (replace(r, still_s=r.age_s) if r.state == "silent" and r.node in down else r for r in view.ranks)
+    return replace(view, ranks=tuple(ranks))
 
 
 def _again_s(context: Context, view: JobView, known: IncidentRecord | None) -> float:

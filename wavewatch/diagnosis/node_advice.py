@@ -90,6 +90,7 @@ _BY_KIND: dict[str, Steps] = {
     "node-down": (
         "Check that {node} has power and answers on the network.",
         "If it does, read its agent's log, and restart the agent.",
+        "If it does not, drain it, and look at its console.",
     ),
     "node-name": (
         "Give one of the two machines called {node} another name, with its agent's --node.",

@@ -118,7 +118,8 @@ def _reason(
         case "silent" if rank.still_s < timings.silent_after_s:
             return "unclear"
         case "silent" | "exited":
-            return rank.state if rank.still_s <= stall_s + _CAUSE_WITHIN_S[rank.state] else "unclear"
+            gone_s = max(rank.still_s, rank.age_s)  # `still_s` leaves out what no server has watched
+            return rank.state if gone_s <= stall_s + _CAUSE_WITHIN_S[rank.state] else "unclear"
         case "idle" | "working" if rank.age_s > stall_s / 2:
             return "unclear"  # its pulse is late, and may describe the time before
         case "idle":

@@ -203,6 +203,23 @@ def test_a_restart_raises_nothing_and_repeats_no_page(tmp_path, database_url, re
     assert len(receiver.messages) == 1
 
 
+@pytest.mark.parametrize(("silent_before_s", "cause"), [(0, "node-down"), (1000, "unknown")])
+def test_a_restart_does_not_change_what_a_silent_node_is_blamed_for(tmp_path, silent_before_s, cause):
+    with Server(tmp_path) as first:
+        nodes = spread(first, [2, 2])
+        nodes[1].silent = True
+        leap(first, nodes, silent_before_s)
+        set_all(nodes, "stalled")
+        for seconds in (70, 10, 230):
+            leap(first, nodes, seconds)
+        assert the(first)["cause"]["kind"] == cause
+    with Server(tmp_path, now=first.now + 5) as second:
+        nodes[0].server = second
+        for _ in range(8):
+            run(second, nodes[:1], 10)
+            assert the(second)["cause"]["kind"] == cause
+
+
 @pytest.mark.parametrize("clock_error", [0, -86_400, 86_400])
 def test_a_backlog_raises_nothing_whatever_the_nodes_clock_says(plain, receiver, clock_error):
     node = ScriptedNode(plain, "gpu-0", job(1))
