@@ -4,11 +4,11 @@ The views of the whole fleet take the rest from the StoredPulse, and decode only
 server took, if it has a new outline.
 """
 
-import functools
 import zlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 import zstandard
@@ -77,7 +77,7 @@ class Tenant(NamedTuple):
     job: str | None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Outline:
     """The nodes of one job share one, so what is made of it can be made once."""
 
@@ -88,7 +88,7 @@ class Outline:
     derived: dict[Hashable, Any] = field(default_factory=dict)  # a reader's own cache, which ends with it
 
 
-_shared_outline = functools.lru_cache(maxsize=256)(Outline)
+_in_use = WeakValueDictionary[Hashable, Outline]()
 
 
 class Outlines:
@@ -133,12 +133,13 @@ def _decode(stored: StoredPulse) -> _Pulse:
 def _outline(pulse: _Pulse | Pulse) -> Outline:
     once: dict[Tenant, Tenant] = {}
     by_pid = {each.pid: once.setdefault(tenant := _tenant(each), tenant) for each in pulse.processes}
-    return _shared_outline(
+    fields = (
         tuple(once),
         tuple([(r.pci_address, r.partition, tuple([by_pid[u.pid] for u in r.uses])) for r in pulse.gpus]),
         tuple([(each.name, each.state) for each in pulse.collectors]),
         len(pulse.gpus) <= MOST_READINGS and all(r.partition is None and not r.stalled_s for r in pulse.gpus),
     )
+    return _in_use.get(fields) or _in_use.setdefault(fields, Outline(*fields))
 
 
 def _tenant(p: _Process | Process) -> Tenant:

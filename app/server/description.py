@@ -39,10 +39,12 @@ _RELEASED_NAMES = {"wavewatch__app__dashboard__rank_groups__": "wavewatch__app__
 
 class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        text = json.dumps(super().openapi())
-        for name, released in _RELEASED_NAMES.items():
-            text = text.replace(name, released)
-        return dict(json.loads(text))
+        if self.openapi_schema is None:
+            text = json.dumps(super().openapi())
+            for name, released in _RELEASED_NAMES.items():
+                text = text.replace(name, released)
+            self.openapi_schema = json.loads(text)
+        return self.openapi_schema
 
 
 def operation_id(route: APIRoute) -> str:

@@ -25,6 +25,7 @@ from wavewatch.app.core.features import modules_named
 from wavewatch.app.delivery.encryption import encrypt_stored
 from wavewatch.app.ingest.endpoint import PULSE_PATH, Endpoint, endpoints
 from wavewatch.app.server import description
+from wavewatch.app.server.garbage import collect_regularly
 from wavewatch.app.server.health import HealthCheck
 from wavewatch.app.server.parameters import check_callers_query, check_query
 from wavewatch.app.server.warming import warm_up
@@ -48,10 +49,13 @@ _LARGE_BODIES = re.compile(
 @asynccontextmanager
 async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     runner = Runner(api.state.context)
+    collector = asyncio.create_task(collect_regularly()) if api.state.background else None
     if api.state.background:
         runner.start()
         threading.Thread(target=warm_up, args=(api,), daemon=True).start()
     yield
+    if collector:
+        collector.cancel()
     await asyncio.to_thread(runner.stop)
 
 

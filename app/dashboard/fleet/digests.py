@@ -51,8 +51,8 @@ class PulseDigest(msgspec.Struct, gc=False):
     jobs: tuple[tuple[JobKey, ...], ...]
     users: tuple[Names, ...]
     in_use: tuple[bool, ...]
-    pods: Names
     owners: frozenset[Owner]
+    owners_of_all: frozenset[Owner] = frozenset()  # those who own every process
     job_names: Names = ()
     has_lone: bool = False  # a process that is in no job
 
@@ -90,21 +90,20 @@ def digest_pulse(scope: Scope, outline: Outline, addresses: Names) -> PulseDiges
     whole: PulseDigest | None = outline.derived.get(addresses)
     if whole is None:
         whole = outline.derived[addresses] = _digest(EVERYONE, outline, addresses)
-    if scope.owners is None:
+    if scope.owners is None or not scope.owners.isdisjoint(whole.owners_of_all):
         return whole
     if scope.owners.isdisjoint(whole.owners):
         return _anonymous(whole.in_use)
     key = (addresses, own := scope.owners & whole.owners)
     if key not in outline.derived:
-        sees_all = all(map(scope.sees, outline.tenants))
-        outline.derived[key] = whole if sees_all else _digest(Scope(own), outline, addresses)
+        outline.derived[key] = _digest(Scope(own), outline, addresses)
     return cast(PulseDigest, outline.derived[key])
 
 
 @functools.lru_cache(maxsize=256)
 def _anonymous(in_use: tuple[bool, ...]) -> PulseDigest:
     nobody = ((),) * len(in_use)
-    return PulseDigest(jobs=nobody, users=nobody, in_use=in_use, pods=(), owners=frozenset())
+    return PulseDigest(jobs=nobody, users=nobody, in_use=in_use, owners=frozenset())
 
 
 def _digest(scope: Scope, outline: Outline, addresses: Names) -> PulseDigest:
@@ -114,12 +113,14 @@ def _digest(scope: Scope, outline: Outline, addresses: Names) -> PulseDigest:
     seen = set(filter(scope.sees, outline.tenants))
     keys = {each: job_key(each) for each in seen}
     on_cards = [[each for each in tenants.get(address, ()) if each in seen] for address in addresses]
+    owners = [owners_of(each) for each in seen]
+    anyone = frozenset[Owner]().union(*owners)
     return PulseDigest(
         jobs=_shared(tuple([tuple({keys[each]: None for each in on_card}) for on_card in on_cards])),
         users=_shared(tuple([_names([each.user for each in on_card]) for on_card in on_cards])),
         in_use=_shared(tuple([bool(tenants.get(address)) for address in addresses])),
-        pods=_names([each.pod for each in outline.tenants if each in seen]),
-        owners=_shared(frozenset().union(*map(owners_of, seen))),
+        owners=_shared(anyone),
+        owners_of_all=_shared(anyone.intersection(*owners)),
         job_names=_names([key.name for key in keys.values()]),
         has_lone=any(not key.identity for key in keys.values()),
     )

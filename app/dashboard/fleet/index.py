@@ -5,7 +5,7 @@ States and gauges come from each node's newest pulse at once. Jobs and users nee
 
 import logging
 import threading
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +16,7 @@ from wavewatch.app.core.precedence import rest
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.fleet.digests import NodeFacts, PulseDigest, digest_node, digest_pulse
 from wavewatch.app.nodes.inventory_cache import InventoryCache, Totals, fleet_totals
-from wavewatch.app.nodes.outlines import Outlines
+from wavewatch.app.nodes.outlines import Outline, Outlines
 from wavewatch.app.nodes.pulse_cache import latest_pulses
 from wavewatch.app.nodes.stored_pulse import StoredPulse
 from wavewatch.diagnosis.drift import differences
@@ -65,18 +65,28 @@ class FleetIndex:
         known = self._nodes
         return known, max(totals.nodes - len(known), 0)
 
+    def pulses(
+        self, context: Context, nodes: list[NodeFacts]
+    ) -> Iterator[tuple[NodeFacts, StoredPulse | None, Outline | None]]:
+        """A pulse that is still to be read has no outline."""
+        latest, decoded = latest_pulses(context).everything(), 0
+        for node in nodes:
+            stored = latest.get(node.id)
+            outline = self._outlines.known(node.id, stored) if stored is not None else None
+            if outline is None and stored is not None and (decoded := decoded + 1) <= SMALL_FLEET:
+                outline = self._outlines.of(node.id, stored)
+            yield node, stored, outline
+        if decoded > SMALL_FLEET:
+            self.catch_up_soon(context)
+
     def snapshot(self, context: Context, scope: Scope, names: Container[str] | None = None) -> Snapshot:
         known, unread = self.inventories(context)
         known = known if names is None else [node for node in known if node.name in names]
-        latest, now = latest_pulses(context).everything(), context.now()
-        rows, oldest_at, decoded = [], now, 0
-        for node in known:
-            stored, digest, count = latest.get(node.id), None, len(node.addresses)
-            if stored is not None:
-                outline = self._outlines.known(node.id, stored)
-                if outline is None and (decoded := decoded + 1) <= SMALL_FLEET:
-                    outline = self._outlines.of(node.id, stored)
-                digest = digest_pulse(scope, outline, node.addresses) if outline else None
+        rows, oldest_at = [], (now := context.now())
+        for node, stored, outline in self.pulses(context, known):
+            digest = digest_pulse(scope, outline, node.addresses) if outline else None
+            count = len(node.addresses)
+            unread += outline is None and stored is not None
             if stored is None or stored.is_stale(now):
                 states = ("silent" if stored else "unknown",) * count
             else:
@@ -86,9 +96,7 @@ class FleetIndex:
                 if stored.at < oldest_at:
                     oldest_at = stored.at
             rows.append(NodeRow(node, stored, digest, range(count), states))
-        if decoded > SMALL_FLEET:
-            self.catch_up_soon(context)
-        return Snapshot(rows, unread + max(decoded - SMALL_FLEET, 0), oldest_at if rows else None)
+        return Snapshot(rows, unread, oldest_at if rows else None)
 
     def catch_up_soon(self, context: Context) -> None:
         if self._reading.acquire(blocking=False):

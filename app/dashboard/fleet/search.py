@@ -4,7 +4,7 @@ from wavewatch.app.core.context import Context
 from wavewatch.app.core.listing import OptionalWindow, page_of
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.fleet import search_nodes, search_tables
-from wavewatch.app.dashboard.fleet.index import snapshot
+from wavewatch.app.dashboard.fleet.index import FleetIndex
 from wavewatch.app.dashboard.fleet.schemas import Found, HitKind, Hits
 
 _MOST_OF_A_KIND, _ON_A_PAGE = 20, 100
@@ -17,7 +17,7 @@ def search(context: Context, scope: Scope, text: str, kind: HitKind | None, wind
     span = slice(first, first + (window.limit or _ON_A_PAGE)) if kind else slice(0, _MOST_OF_A_KIND)
     found: dict[HitKind, Found] = {}
     if finders := {name: find for name, find in search_nodes.FINDERS.items() if kind in (None, name)}:
-        fleet = snapshot(context, scope).nodes
+        fleet = search_nodes.Fleet(context, scope, context.instance(FleetIndex).inventories(context)[0])
         found |= {name: find(fleet, text.lower(), span) for name, find in finders.items()}
     with context.database.read() as db:
         for name, query in search_tables.FINDERS.items():

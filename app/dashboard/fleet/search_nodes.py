@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
+from wavewatch.app.core.context import Context
+from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.fleet.digests import Names, NodeFacts
 from wavewatch.app.dashboard.fleet.drift import count_values
-from wavewatch.app.dashboard.fleet.index import NodeRow
+from wavewatch.app.dashboard.fleet.index import FleetIndex
 from wavewatch.app.dashboard.fleet.schemas import Found, Hit, HitKind
 from wavewatch.diagnosis.wording import count, listing
 
@@ -15,19 +18,25 @@ from wavewatch.diagnosis.wording import count, listing
 _PCI_ADDRESS = re.compile(r"(?:pci:)?0{0,4}([0-9a-f]{4,8}:[0-9a-f]{2}(?::[0-9a-f.]{0,4})?)")
 
 
-def _nodes(fleet: list[NodeRow], text: str, span: slice) -> Found:
+class Fleet(NamedTuple):
+    context: Context
+    scope: Scope
+    nodes: list[NodeFacts]
+
+
+def _nodes(fleet: Fleet, text: str, span: slice) -> Found:
     def hit(node: NodeFacts) -> Hit:
         detail = count(len(node.indexes), "GPU")
         if node.differences:
             detail += f"; differs in {listing([each.fact for each in node.differences])}"
         return Hit(kind="node", name=node.name, detail=detail, path=f"/nodes/{node.name}")
 
-    found = [each.node for each in fleet if text in each.node.name.lower()]
+    found = [node for node in fleet.nodes if text in node.name.lower()]
     found.sort(key=lambda node: len(node.name) != len(text))
     return Found(len(found), list(map(hit, found[span])))
 
 
-def _gpus(fleet: list[NodeRow], text: str, span: slice) -> Found:
+def _gpus(fleet: Fleet, text: str, span: slice) -> Found:
     address = match[1] if (match := _PCI_ADDRESS.fullmatch(text)) else text
 
     @cache
@@ -35,7 +44,7 @@ def _gpus(fleet: list[NodeRow], text: str, span: slice) -> Found:
         return [at for at, each in enumerate(addresses) if address in each]
 
     total, hits = 0, []
-    for node in (each.node for each in fleet):
+    for node in fleet.nodes:
         if text not in node.words and address not in node.words:
             continue
         places = at_address(node.addresses)
@@ -55,21 +64,25 @@ def _gpu(node: NodeFacts, at: int) -> Hit:
     return Hit(kind="gpu", name=identity, detail=detail, path=f"/gpus/{quote(identity, '@:')}")
 
 
-def _pods(fleet: list[NodeRow], text: str, span: slice) -> Found:
-    found = [
-        (pod, row.node.name) for row in fleet if row.digest for pod in row.digest.pods if text in pod.lower()
-    ]
+def _pods(fleet: Fleet, text: str, span: slice) -> Found:
+    found = {
+        (tenant.pod[:200], node.name): None
+        for node, _, outline in fleet.context.instance(FleetIndex).pulses(fleet.context, fleet.nodes)
+        if outline
+        for tenant in outline.tenants
+        if tenant.pod and text in tenant.pod.lower() and fleet.scope.sees(tenant)
+    }
     hits = [
         Hit(kind="pod", name=pod, detail=f"on {node}", path=f"/nodes/{node}#processes")
-        for pod, node in found[span]
+        for pod, node in list(found)[span]
     ]
     return Found(len(found), hits)
 
 
-def _facts(fleet: list[NodeRow], text: str, span: slice) -> Found:
+def _facts(fleet: Fleet, text: str, span: slice) -> Found:
     found = [
         (fact, nodes)
-        for fact, nodes in count_values(each.node for each in fleet).most_common()
+        for fact, nodes in count_values(fleet.nodes).most_common()
         if text in fact.lower() or text in fact.lower().replace("=", " ")
     ]
     hits = [
@@ -84,7 +97,7 @@ def _facts(fleet: list[NodeRow], text: str, span: slice) -> Found:
     return Found(len(found), hits)
 
 
-FINDERS: dict[HitKind, Callable[[list[NodeRow], str, slice], Found]] = {
+FINDERS: dict[HitKind, Callable[[Fleet, str, slice], Found]] = {
     "node": _nodes,
     "gpu": _gpus,
     "pod": _pods,

@@ -48,6 +48,8 @@ def test_a_job_belongs_to_its_user_its_account_and_its_namespace(server):
     }.items():
         assert {each["name"] for each in seen(server, limited(server, scope), "jobs")} == names, scope
     assert len(seen(server, server.token("viewer"), "jobs")) == 4
+    for scope, pods in {"namespace:vision": ["train-0"], "account:vision": []}.items():
+        assert [each["name"] for each in seen(server, limited(server, scope), "search", q="train-")] == pods
 
 
 def test_a_viewer_probes_and_acknowledges_her_own_and_does_no_more(plain):
