@@ -14,6 +14,8 @@ MOST_FILES = 8
 _MOST_PLACES = 100  # in one file
 _LONGEST_LINE = 200
 _FUNCTION = re.compile(r"(\w+)\s*(?:<|\(|$)")
+_LINE_END = re.compile(r"\r\n?|\n")  # a compiler's; str.splitlines also takes a form feed and others
+_RENUMBERING = re.compile(r"\s*#line\s")
 Wanted = Mapping[int, str | None]  # a file's lines, each with its function
 
 
@@ -36,17 +38,20 @@ def wanted_lines(series: Iterable[Series]) -> dict[str, dict[int, str | None]]:
 def excerpt(file: str, content: bytes, wanted: Wanted, supplied: bool) -> SourceFile:
     if len(content) > LARGEST_SOURCE:
         raise FormatError(f"it is larger than {LARGEST_SOURCE >> 20} MiB")
-    if b"\0" in content or not content.strip():
-        raise FormatError("it is not text" if content.strip() else "it is empty")
     text = content.decode("utf-8-sig", errors="replace")
-    # Not splitlines(): a compiler does not count a form feed as a line.
-    rows = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if not text.strip():
+        raise FormatError("it is empty")
+    if "\0" in text:
+        raise FormatError("it is binary or UTF-16; save it as UTF-8 text")
+    rows = _LINE_END.split(text)
+    if not rows[-1]:
+        rows.pop()
     numbers = {n for line in wanted for n in range(max(line - AROUND, 1), min(line + AROUND, len(rows)) + 1)}
     lines = {
         n: printable(escaped(rows[n - 1][: _LONGEST_LINE * 2].expandtabs(4)), _LONGEST_LINE)
         for n in sorted(numbers)
     }
-    return SourceFile(file=file, lines=lines, supplied=supplied, mismatch=_mismatch(text, len(rows), wanted))
+    return SourceFile(file=file, lines=lines, supplied=supplied, mismatch=_mismatch(rows, wanted))
 
 
 def best_match(file: str, names: Iterable[str]) -> str | None:
@@ -60,9 +65,12 @@ def best_match(file: str, names: Iterable[str]) -> str | None:
     return best[1] if best[0] and best[0] > rest[0][0] else None
 
 
-def _mismatch(text: str, line_count: int, wanted: Wanted) -> str | None:
-    if (last := max(wanted, default=0)) > line_count:
-        return f"the binary names line {last:,}, and the file ends at line {line_count:,}"
+def _mismatch(rows: list[str], wanted: Wanted) -> str | None:
+    if directive := next((n for n, row in enumerate(rows, 1) if _RENUMBERING.match(row)), None):
+        return f"the #line at line {directive:,} gives the lines after it other numbers in the binary"
+    if (last := max(wanted, default=0)) > len(rows):
+        return f"the binary names line {last:,}, and the file ends at line {len(rows):,}"
+    text = "\n".join(rows)
     names = [found[1] for each in wanted.values() if each and (found := _FUNCTION.search(each[:1000]))]
     # A mangled name is not in the text, and an inlined line can carry its caller's name.
     names = [name for name in names if not name.startswith("_Z")]

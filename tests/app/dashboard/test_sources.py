@@ -63,7 +63,7 @@ def test_only_the_near_lines_are_kept_and_they_outlast_a_restart_and_a_bad_file(
         assert supply(site, path, TEXT).status_code == 303
         for content, why in (
             (b"", "empty"),
-            (b"\x7fELF\0", "not text"),
+            (b"\x7fELF\0", "binary or UTF-16"),
             (b"x" * (2**20 + 1), "larger than 1 MiB"),
         ):
             refused = supply(site, path, content)
