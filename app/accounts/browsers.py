@@ -23,9 +23,12 @@ def signed_in(request: Request, session: str, life_s: int, target: str) -> Respo
     return response
 
 
-def sign_in_form(request: Request, context: Context, target: str, problem: Problem | None = None) -> Response:
+def sign_in_form(
+    request: Request, context: Context, target: str, problem: Problem | None = None, name: str = ""
+) -> Response:
     ways = {"passwords": passwords.are_in_use(context), "sso": bool(context.settings.oidc_issuer)}
     status = problem.status if problem else 200
-    response = render(request, None, "access/sign_in.html", status, target=target, problem=problem, **ways)
+    page = "access/sign_in.html"
+    response = render(request, None, page, status, target=target, problem=problem, name=name, **ways)
     response.headers.update(problem.headers if problem else {})
     return response

@@ -56,9 +56,9 @@ def sign_in(
         else:
             session = service.start_browser_session(context, token, address)
     except Problem as problem:
-        # The reply leaves the name out, which can be a password in the wrong field. forms.js keeps it.
         problem.field = problem.field or ("token" if token else None)
-        return sign_in_form(request, context, target, problem)
+        shown = "" if "ww_" in name else name  # no reply repeats a token, even one from the wrong field
+        return sign_in_form(request, context, target, problem, shown)
     return _signed_in(request, context, session, target)
 
 

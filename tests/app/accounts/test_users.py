@@ -122,4 +122,12 @@ def test_right_passwords_do_not_count(plain, monkeypatch):
 def test_the_answer_does_not_tell_whether_a_user_exists(plain):
     add_user(plain)
     known, unknown = try_password(plain, "ann", "wrong"), try_password(plain, "bob\0", "wrong")
-    assert (known.status_code, known.text) == (401, unknown.text)
+    assert (known.status_code, known.text) == (401, unknown.text.replace('value="bob\0"', 'value="ann"'))
+
+
+def test_a_refused_form_keeps_the_name_as_text_and_no_secret(plain):
+    add_user(plain)
+    refused = try_password(plain, 'ann"><b>', "wrong guess")
+    assert 'name="name" value="ann&#34;&gt;&lt;b&gt;"' in refused.text
+    assert ("wrong guess" in refused.text, refused.headers["Cache-Control"]) == (False, "no-store")
+    assert 'name="name" value=""' in try_password(plain, plain.admin).text
