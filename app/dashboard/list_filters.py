@@ -13,7 +13,6 @@ from wavewatch.app.core.scope import OWNED_JOBS, Scope
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.app.nodes.tables import nodes
 
-_NUMBER = re.compile(r"(#|incident\s+|capture\s+)?([0-9]{1,18})", re.IGNORECASE)
 _MOST_WORDS = 8
 _Value = TypeVar("_Value")
 _BLANK_IS_NONE = BeforeValidator(
@@ -27,10 +26,15 @@ def since(context: Context, hours: int | None) -> float | None:
     return None if hours is None else context.now() - hours * 3600
 
 
+def number_in(text: str, noun: str) -> re.Match[str] | None:
+    """As in 7, #7 or incident 7. The groups are what stands before the number, and the number."""
+    return re.fullmatch(rf"((?:{noun}\s*)?#?)([0-9]{{1,18}})", text.strip(), re.IGNORECASE)
+
+
 def incidents_with(scope: Scope, text: str) -> ColumnElement[bool]:
     """Each word is a part of its job, user, node or sentence. A number is its own, or its job's name."""
     c, own = incidents.c, scope.holds(incidents)  # a node's incident can name another owner's job
-    if number := _NUMBER.fullmatch(text.strip()):
+    if number := number_in(text, "incident"):
         return (c.id == int(number[2])) | (false() if number[1] else own & (c.job_name == number[2]))
     found = (_has(word, c.node) | (own & _has(word, c.job_name, c.user, c.summary)) for word in _words(text))
     return and_(true(), *found)
@@ -45,7 +49,7 @@ def captures_with(scope: Scope, text: str) -> ColumnElement[bool]:
 
     if not text:
         return true()
-    if number := _NUMBER.fullmatch(text):
+    if number := number_in(text, "capture"):
         others = false() if number[1] else of_jobs(jobs.name == number[2]) | found_by(scope, text)
         return (c.id == int(number[2])) | others
     found = (

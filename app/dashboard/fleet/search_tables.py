@@ -1,6 +1,5 @@
 """Searches the database. Only the hits in `span` are made."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
@@ -13,14 +12,13 @@ from wavewatch.app.captures.uploads import found_by
 from wavewatch.app.core.schema import Row, storable
 from wavewatch.app.core.scope import Scope
 from wavewatch.app.dashboard.fleet.schemas import Found, Hit, HitKind
+from wavewatch.app.dashboard.list_filters import number_in
 from wavewatch.app.incidents import scoped as incidents_scope
 from wavewatch.app.incidents.tables import incidents
 from wavewatch.app.jobs.status import JOB_STATUS
 from wavewatch.app.jobs.tables import jobs
 from wavewatch.app.nodes.record_tables import gpu_records
 from wavewatch.diagnosis.wording import count, short_name
-
-_INCIDENT = re.compile(r"(?:incident\s*#?|#)([0-9]{1,18})", re.IGNORECASE)
 
 
 def _found(db: Connection, query: Select[*tuple[Any, ...]], span: slice, hit: Callable[[Row], Hit]) -> Found:
@@ -36,10 +34,10 @@ def _incidents(db: Connection, scope: Scope, text: str, span: slice) -> Found:
         detail = "open" if row.resolved_at is None else "resolved"
         return Hit(kind="incident", name=f"Incident {row.id}", detail=detail, path=f"/incidents/{row.id}")
 
-    if not (match := _INCIDENT.fullmatch(text)):
+    if not (number := number_in(text, "incident")) or not number[1]:  # a bare number is a job's name
         return Found(0, [])
     c = incidents.c
-    query = select(c.id, c.resolved_at).where(c.id == int(match[1]), incidents_scope.is_visible(scope))
+    query = select(c.id, c.resolved_at).where(c.id == int(number[2]), incidents_scope.is_visible(scope))
     return _found(db, query, span, hit)
 
 
