@@ -45,13 +45,18 @@ _STORAGE_BACK = Fault(
     "storage-back",
     "info",
     "It came back{after}.",
-    WATCH,
+    "None now. If it becomes frequent, check that file server, and the network to it.",
     follows=("nfs-timeout", "lustre-timeout"),
     outcome=True,
     overrules=True,
     ends=True,
 )
-_LINK_UP = _STORAGE_BACK._replace(kind="link-up", follows=("link-down",), overrules=False)
+_LINK_UP = _STORAGE_BACK._replace(
+    kind="link-up",
+    action="None now. If it becomes frequent, check the port's cable.",
+    follows=("link-down",),
+    overrules=False,
+)
 
 
 class HostLog:
