@@ -7,7 +7,8 @@ import pytest
 from tests.needs import ROOT
 from wavewatch.cli.main import COMMANDS, build_parser
 from wavewatch.diagnosis.detection import all_detectors
-from wavewatch.model.causes import DOMAINS
+from wavewatch.diagnosis.labels import incident_cause
+from wavewatch.model.causes import DOMAINS, SourceLine, cause_of
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 OF_OTHER_PROGRAMS = {"--wait", "--device", "--set-file"}
@@ -50,3 +51,18 @@ def test_every_option_that_is_named_exists(capsys):
 def test_on_call_has_every_cause_and_check():
     named = set(re.findall(r"`([\w-]+)`", (ROOT / "docs/on-call.md").read_text()))
     assert {*DOMAINS, *all_detectors()} - named == set()
+
+
+def test_on_call_has_the_words_of_every_alerts_title():
+    kinds = DOMAINS.keys() - {"time-limit", "preempted", "cancelled"}  # no incident has these
+    verdicts = "suspected idle waiting polling pool-full past-limit mount-unresponsive actions-stopped"
+    titles = {
+        incident_cause(cause_of(kind, action, place=SourceLine(function=function)), subject, verdict)
+        for kind in kinds
+        for action, function in (("none", None), ("reboot-node", "gemm"))
+        for subject in ("job", "gpu", "fleet")
+        for verdict in verdicts.split()
+    }
+    text = (ROOT / "docs/on-call.md").read_text().lower()
+    words = {re.split("[;:]", each.lower())[0] for each in titles} - {"cause unknown"}
+    assert {each for each in words if each not in text} == set()

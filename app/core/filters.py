@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
+from wavewatch.diagnosis import labels
 from wavewatch.diagnosis.wording import capitalised, count, duration, entry_kind, ranges, short_name, size
 from wavewatch.formats.text import escaped, escaped_lines
 from wavewatch.model.common import triple_text
@@ -75,6 +76,11 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
     "capitalised": capitalised,
     "entry_kind": entry_kind,
+    "state_label": labels.state_label,
+    "action_label": labels.action_label,
+    "cause_label": labels.cause_label,
+    "incident_cause": lambda each: labels.incident_cause(each.cause, each.kind, each.verdict),
+    "resolution_label": labels.resolution_label,
     "gauge_label": gauge_label,
     "escaped_lines": escaped_lines,
     "markdown": markdown,

@@ -8,37 +8,11 @@ from wavewatch.app.core.roles import Caller
 from wavewatch.app.incidents.advice import steps_for
 from wavewatch.app.incidents.leading import Folded, LeadingIncident
 from wavewatch.app.incidents.schemas import Incident
-from wavewatch.diagnosis.wording import capitalised, short_name
+from wavewatch.diagnosis.labels import incident_cause
+from wavewatch.diagnosis.wording import short_name
 from wavewatch.model.causes import Cause
 
 _PACE = re.compile(r"runs at [0-9]+% of its usual pace")
-_CAUSES = {
-    "kernel-hang": "A kernel hangs",
-    "kernel-fault": "A kernel faulted",
-    "collective-mismatch": "Ranks call different collectives",
-    "checkpoint": "A checkpoint is read or written",
-    "gpu-memory": "Out of GPU memory",
-    "host-memory": "Out of host memory",
-    "exception": "A rank crashed",
-    "data-loader": "A rank waits for its data loader",
-    "lock": "A rank waits for a lock",
-    "host-busy": "A rank is busy on its host",
-    "rank-stopped": "A rank is stopped",
-    "rank-exited": "A rank has exited",
-    "rank-absent": "A rank has not joined the others",
-    "gpu-hardware": "A GPU has failed",
-    "gpu-throttled": "A GPU is throttled",
-    "driver": "The GPU driver has failed",
-    "node-down": "A node is silent",
-    "storage": "A rank waits for storage",
-    "network": "A network link is faulty",
-}
-_UNKNOWN = {
-    "idle": "All ranks wait on the host; cause unknown",
-    "waiting": "Ranks wait in a collective; cause unknown",
-    "polling": "A kernel polls, and may be meant to",
-    "slow": "Cause unknown",
-}
 
 
 class IncidentRow(NamedTuple):
@@ -80,16 +54,9 @@ def _row(incident: Incident, listed: Folded, caller: Caller) -> IncidentRow:
 
 
 def _cause(incident: Incident) -> str:
-    cause = incident.cause
     if incident.kind != "job":  # its first sentence names the fault, and the rest its jobs
         return incident.summary.partition(". ")[0].rstrip(".")
-    if cause and cause.kind == "kernel-hang" and not cause.function:  # only its queue may have been seen
-        return "Work on a GPU is stuck"
-    if cause and cause.kind != "unknown":
-        return _CAUSES.get(cause.kind) or capitalised(cause.kind.replace("-", " "))
-    if cause and cause.action == "none":
-        return "A service may be waiting for a request"
-    return _UNKNOWN.get(incident.verdict, "GPUs are stalled; cause unknown")
+    return incident_cause(incident.cause, incident.kind, incident.verdict)
 
 
 def _pace(incident: Incident) -> str:

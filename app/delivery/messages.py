@@ -8,6 +8,7 @@ import msgspec
 from wavewatch.app.core.context import Context
 from wavewatch.app.incidents.schemas import Incident
 from wavewatch.diagnosis.advice import next_steps
+from wavewatch.diagnosis.labels import headline, resolution_label
 from wavewatch.model.causes import Cause
 from wavewatch.model.common import record
 
@@ -46,6 +47,12 @@ class Message:
     def sentence(self) -> str:
         return marked(self.summary, self.incident.origin if self.incident else "native")
 
+    def text(self, for_owner: bool) -> str:
+        """To go under the title. An owner's own sentence already says that it is over."""
+        if self.incident and self.status == "resolved" and not for_owner:
+            return marked(f"Its last state was: {self.summary}", self.incident.origin)
+        return self.sentence
+
     def first_step(self, for_owner: bool) -> str | None:
         about = self.incident
         if about is None or self.status == "resolved":
@@ -58,10 +65,12 @@ class Message:
         about = self.incident
         if about is None:
             return "wavewatch: a test"
-        news = f"{'is escalated ' if about.escalated_at else ''}({about.verdict})"
         if self.status == "resolved":
-            news = f"is resolved ({about.resolution})"
-        return marked(f"wavewatch: incident {about.id} {news}", about.origin)
+            news = f" is resolved: {resolution_label(about.resolution or 'over')}"
+        else:
+            cause = headline(msgspec.convert(about.cause, Cause | None), about.kind, about.verdict)
+            news = f"{' is escalated' if about.escalated_at else ''}: {cause}"
+        return marked(f"wavewatch: incident {about.id}{news}", about.origin)
 
     @property
     def owners_title(self) -> str:

@@ -9,6 +9,7 @@ from wavewatch.app.incidents.records import IncidentRecord
 from wavewatch.app.incidents.schemas import Incident, incident_fields
 from wavewatch.app.incidents.scoped import naming, without_rules
 from wavewatch.app.incidents.tables import incident_log, incidents
+from wavewatch.diagnosis.labels import state_label
 from wavewatch.diagnosis.wording import listing
 
 
@@ -26,7 +27,7 @@ def beginning(incident: Incident, about: Sequence[IncidentRecord], clusters_faul
             summary += f" The same cause holds up {_jobs(each.job_name for each in about[1:])}."
     else:
         hit = _jobs({each.job_id: each.job_name for each in about}.values())
-        summary = f"A fault of {_place(incident)} ({incident.verdict}) has hit {hit}."
+        summary = f"A fault of {_place(incident)} ({state_label(incident.verdict)}) has hit {hit}."
         incident = replace(naming(incident, about[0]), evidence=())
     if clusters_fault:
         summary += " The fault is the cluster's, not the job's."

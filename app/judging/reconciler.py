@@ -25,20 +25,9 @@ from wavewatch.app.judging.triggers import ALERT
 from wavewatch.app.work.queue import schedule
 from wavewatch.diagnosis.detection import Level
 from wavewatch.diagnosis.endings import Ending, Resolution
+from wavewatch.diagnosis.labels import resolution_label
 from wavewatch.diagnosis.wording import duration
 
-_SENTENCES: dict[Resolution, str] = {
-    "went-on": "The job went on.",
-    "cleared": "A capture shows that the job is working.",
-    "stopped": "The kernels have ended, and the job is idle.",
-    "ended-while-stalled": "The job ended while it was hung.",
-    "recovered": "A new reading shows that it has recovered.",
-    "expired": "The driver has reported nothing more.",
-    "unseen": "Its nodes have been silent for a long time.",
-    "meant-to-wait": "This workload is ignored for now.",
-    "retired": "The node is retired.",
-    "by-operator": "An operator has resolved it.",
-}
 _MAY_COME_BACK = ("went-on", "stopped", "recovered")
 _NOT_NEWS = {"lasted_s", "progress_at", "alerting"}
 _CHANGE = update(incidents).where(incidents.c.id == bindparam("incident"))
@@ -151,7 +140,7 @@ class Reconciler:
         released = {} if mute else {"open_subject": None, "open_scope": None}
         values = {"resolved_at": self._now, "updated_at": self._now, "resolution": resolution}
         self.change(known.id, alerting=None, **values, **released)
-        self.log(known.id, "resolved", note or _SENTENCES[resolution])
+        self.log(known.id, "resolved", note or f"{resolution_label(resolution)}.")
         if (resolved := self._load(known.id)).paged_at is not None:
             announce(self._context, self._db, "resolved", resolved)
         elif known.job_id is not None:  # the job's owner may have heard of it while it was folded
@@ -187,7 +176,7 @@ class Reconciler:
                 calm = replace(known.alerting, due=False)
                 self.change(known.id, calm_since=self._now, updated_at=self._now, alerting=calm)
                 waiting = f"It has come back before, so it stays open for {duration(self._calm_s)} more."
-                self.log(known.id, "calm", f"{_SENTENCES[resolution]} {waiting}")
+                self.log(known.id, "calm", f"{resolution_label(resolution)}. {waiting}")
                 self.schedule_alerts()
             if self._now - (known.calm_since or self._now) < self._calm_s:
                 return False

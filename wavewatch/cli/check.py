@@ -90,6 +90,7 @@ def _print(health: "NodeHealth") -> None:
     from rich.tree import Tree
 
     from wavewatch.cli.output import line, show
+    from wavewatch.diagnosis.labels import action_label
 
     def mark(word: str) -> tuple[str, str]:
         return word, f"bold {_COLOURS.get(word, 'default')}"
@@ -97,7 +98,7 @@ def _print(health: "NodeHealth") -> None:
     origin = None if health.origin == "native" else (f"({health.origin})", "magenta")
     root = Tree(line((health.health.upper(), mark(health.health)[1]), health.summary, origin))
     for finding in health.findings:
-        action = (f"action: {finding.cause.action}", "dim")
+        action = (f"what to do: {action_label(finding.cause.action)}", "dim")
         branch = root.add(line(mark(finding.severity), finding.check, finding.summary, action))
         for text in finding.evidence:
             branch.add(line((text, "dim")))

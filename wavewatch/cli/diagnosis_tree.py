@@ -5,6 +5,7 @@ from rich.tree import Tree
 
 from wavewatch.cli.node_tree import SEVERITY_STYLES, add_event, add_gpu
 from wavewatch.cli.output import line, show
+from wavewatch.diagnosis.labels import action_label, cause_label
 from wavewatch.diagnosis.wording import WAVE_IS_WARP, count, ranges
 from wavewatch.model.causes import Cause
 from wavewatch.model.common import triple_text
@@ -28,7 +29,8 @@ def print_diagnosis(diagnosis: Diagnosis, findings: Findings) -> None:
     origin = None if diagnosis.origin == "native" else (f"({diagnosis.origin})", "magenta")
     root = Tree(line(_verdict(diagnosis.verdict), diagnosis.summary, origin))
     if cause := diagnosis.cause:
-        root.add(line(("cause", "bold"), cause.kind, _culprits(cause), (f"action: {cause.action}", "dim")))
+        root.add(line(("cause", "bold"), cause_label(cause), _culprits(cause)))
+        root.add(line(("what to do", "bold"), action_label(cause.action)))
     _add_claims(root, diagnosis)
     _add_findings(root, diagnosis)
     for index, process in enumerate(diagnosis.processes):

@@ -5,6 +5,7 @@ from rich.tree import Tree
 from wavewatch.cli.output import line, show
 from wavewatch.diagnosis.host_facts import host_of
 from wavewatch.diagnosis.host_rows import PortRow, port_rows, setting_rows
+from wavewatch.diagnosis.labels import state_label
 from wavewatch.diagnosis.wording import count
 from wavewatch.model.pulse import Pulse
 from wavewatch.model.topology import Inventory
@@ -36,7 +37,7 @@ def print_host(inventory: Inventory, pulse: Pulse) -> None:
 
 
 def _state(state: str) -> tuple[str, str]:
-    return state.replace("-", " "), _STYLES.get(state, "dim")
+    return state_label(state), _STYLES.get(state, "dim")
 
 
 def _add_port(tree: Tree, port: PortRow) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.tree import Tree
 
 from wavewatch.cli.output import line, show
+from wavewatch.diagnosis.labels import state_label
 from wavewatch.diagnosis.wording import count, size
 from wavewatch.model.events import Event
 from wavewatch.model.pulse import GpuReading, Pulse
@@ -53,9 +54,10 @@ def add_gpu(tree: Tree, gpu: ReportedGpu) -> Tree:
     )
     if readings := [f"{name} {gpu.properties[name]}" for name in _READINGS if name in gpu.properties]:
         branch.add(line(("readings", "dim"), ", ".join(readings)))
-    for name in ("faults", "processes"):
-        if name in gpu.properties:
-            branch.add(line((name, "bold red" if name == "faults" else "dim"), gpu.properties[name]))
+    if faults := gpu.properties.get("faults"):
+        branch.add(line(("faults", "bold red"), state_label(faults)))
+    if processes := gpu.properties.get("processes"):
+        branch.add(line(("processes", "dim"), processes))
     for capability in gpu.capabilities:
         _add_capability(branch, capability)
     _add_pools(branch, gpu.pools)
@@ -83,7 +85,7 @@ def add_event(tree: Tree, event: Event) -> None:
         later = (f"{f.kind}{'' if f.code is None else f' {f.code}'} x{f.count}" for f in event.follow_ups)
         branch.add(line(("then", "dim"), ", ".join(later)))
     if event.action:
-        branch.add(line(("action", "dim"), event.action))
+        branch.add(line(("what to do", "dim"), event.action))
 
 
 def _add_capability(tree: Tree, capability: Capability) -> None:
@@ -103,7 +105,7 @@ def _add_reading(tree: Tree, reading: GpuReading, pulse: Pulse) -> None:
     part = None if reading.partition is None else f"partition {reading.partition}"
     branch = tree.add(line(("now", "dim"), part, (reading.activity, "bold"), reading.evidence))
     if reading.health and reading.health.faults:
-        branch.add(line(("faults", "bold red"), ", ".join(reading.health.faults)))
+        branch.add(line(("faults", "bold red"), ", ".join(map(state_label, reading.health.faults))))
     processes = {process.pid: process for process in pulse.processes}
     for use in reading.uses:
         process = processes[use.pid]

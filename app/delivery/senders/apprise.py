@@ -33,7 +33,7 @@ def send(context: Context, channel: Channel, delivery: Row) -> None:
     except ValueError as error:
         raise DeliveryFailed(str(error)) from error
     step = message.first_step(channel.route.is_for_owners)
-    sentence = message.sentence + (f"\n\nWhat to do: {step}" if step else "")
+    sentence = message.text(channel.route.is_for_owners) + (f"\n\nWhat to do: {step}" if step else "")
     if not is_mail(channel.url):
         # Chat services find mentions and links even in plain text: @everyone, <!channel>, <https://a|b>.
         sentence = re.sub(r"@|<(?=[!#]|\w+:[^:])", rf"\g<0>{_ZERO_WIDTH}", sentence)

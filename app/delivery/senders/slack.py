@@ -15,7 +15,7 @@ _LONGEST_SECTION = 3000
 
 def send(context: Context, channel: Channel, delivery: Row) -> None:
     message = messages.decode(delivery.message)
-    title, sentence = _escaped(message.title), _escaped(message.sentence)
+    title, sentence = _escaped(message.title), _escaped(message.text(channel.route.is_for_owners))
     # As plain text, since the * and _ in kernel names are marks in Slack's own format.
     blocks = [
         {"type": "section", "text": {"type": "mrkdwn", "text": f"*<{_escaped(message.url)}|{title}>*"}},

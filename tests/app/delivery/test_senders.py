@@ -41,13 +41,17 @@ def test_slack_gets_users_text_as_text(plain, receiver):
     recover(plain, hang(plain, HOSTILE))
     firing, resolved = receiver.messages
     title, sentence, step = (block["text"] for block in firing["blocks"])
-    assert title["text"] == f"*<{plain.url}/incidents/1|[simulated] wavewatch: incident 1 (suspected)>*"
+    assert (
+        title["text"]
+        == f"*<{plain.url}/incidents/1|[simulated] wavewatch: incident 1: A rank has not joined the others>*"
+    )
     assert (sentence["type"], firing["mrkdwn"]) == ("plain_text", False)
     for text in (sentence["text"], firing["text"]):
         assert "<" not in text and ">" not in text
         assert "<!channel> <@U1> <https://a.invalid|b> &" in html.unescape(text)
     assert (step["type"], step["text"].startswith("What to do: Probe the job")) == ("plain_text", True)
-    assert "is resolved (went-on)" in resolved["text"] and len(resolved["blocks"]) == 2
+    assert "is resolved: The job went on" in resolved["text"] and len(resolved["blocks"]) == 2
+    assert resolved["blocks"][1]["text"]["text"].startswith("[simulated] Its last state was: Job")
 
 
 @pytest.mark.parametrize("offset", range(5))
@@ -87,7 +91,7 @@ def test_mail_holds_users_text_as_text(plain, smtp, option, form):
     recover(plain, hang(plain, HOSTILE))
     (recipients, firing), (_, resolved) = mailbox
     assert (recipients, firing["Bcc"]) == (["ops@example.com"], None)
-    assert firing["Subject"] == "[simulated] wavewatch: incident 1 (suspected)"
+    assert firing["Subject"] == "[simulated] wavewatch: incident 1: A rank has not joined the others"
     assert "is resolved" in resolved["Subject"]
     body = firing.get_body(["html", "plain"])
     assert body.get_content_subtype() == form

@@ -37,7 +37,7 @@ def test_ack_and_undo(plain, use, client):
     hang(use(plain))
     assert client("ack", 1).out.startswith("Incident 1 is acknowledged by operator. (simulated data)")
     assert plain.get("incidents/1")["acknowledged_by"] == "operator"
-    assert client("incidents").lines[1].startswith("1 acked job 4410")
+    assert client("incidents").lines[1].startswith("1 acknowledged job 4410")
     assert client("ack", 1, "--undo", "--json").json == plain.get("incidents/1")
     assert plain.get("incidents/1")["acknowledged_by"] is None
     assert client("ack", 9) == (2, "", "wavewatch: there is no incident 9\n")

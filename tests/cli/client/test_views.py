@@ -58,10 +58,10 @@ def test_status_leads_to_the_cause_in_one_more_command(plain, use, terminal):
     shown = terminal(*suggestion(status))
     assert "(simulated data)" in shown.out.partition("Cause")[0]
     cause, who, line, step = shown.out[shown.out.index("Cause") :].splitlines()[:4]
-    assert cause.split()[:2] == ["Cause", "data-loader"]
+    assert cause.split(maxsplit=1) == ["Cause", "A rank waits for its data loader"]
     assert f"rank {simulation.truth.rank} on {suspect['node']}, GPU {suspect['gpu_index']}" in who
     assert line.split() == ["Line", "train.py:93", "in", "train_step"]
-    assert step.split()[:9] == ["Do", "Ask", "the", "job's", "owner", "to", "check", "the", "data"]
+    assert step.startswith("What to do  Ask the job's owner to check the data")
     assert f"rank {simulation.truth.rank} (suspect)" in shown.out
     assert max(map(len, (status.out + shown.out).splitlines())) <= 80
 
@@ -88,10 +88,11 @@ def test_an_empty_server_says_so(plain, use, client):
 def test_a_table_has_one_line_for_each_incident(mixed, use, client, terminal):
     incidents = use(mixed).items("incidents", state="open")
     piped = client("incidents").lines
-    assert [line.split()[-1] for line in piped] == ["ORIGIN", *(each["origin"] for each in incidents)]
+    origins = [each["origin"].replace("native", "-") for each in incidents]
+    assert [line.split()[-1] for line in piped] == ["ORIGIN", *origins]
     narrow = terminal("incidents", "--user", "bob").out.splitlines()
     assert [line.split()[0][-1] for line in narrow] == ["D", "*", "*", "*"]
-    assert all("gpu-hardware" in line and len(line) <= 80 for line in narrow[1:3])
+    assert all("A GPU has failed" in line and len(line) <= 80 for line in narrow[1:3])
     assert "*" not in terminal("incidents", "--user", "ann").out
 
 
@@ -155,7 +156,7 @@ def test_a_job_shows_the_incident_of_its_cause_with_its_timeline(mixed, use, cli
     (lost,) = use(mixed).items("incidents", kind="gpu")
     result = client("job", "4411")
     assert result.lines[2:4] == [
-        "Cause gpu-hardware (domain: node, action: reboot-node)",
+        "Cause A GPU has failed",
         "Suspect rank 1 on gpu-02, GPU 1, pid 101",
     ]
     assert f"Caused by incident {lost['id']}: {lost['summary']}" in result.lines
@@ -193,7 +194,7 @@ def test_a_node_shows_its_fault_and_its_gpus(mixed, use, client):
     mixed.call("DELETE", "nodes/gpu-02/maintenance")
     assert result.lines[:2] == ["Node gpu-02 (simulated data)", "Health critical"]
     assert "by admin: a new [b]riser" in result.out
-    assert "Do Drain gpu-02, save its kernel log, and reboot it." in result.lines
+    assert "What to do Drain gpu-02, save its kernel log, and reboot it." in result.lines
     assert "0 0000:01:00.0 - stalled ok 100% - - - 4411" in result.lines  # what is unknown is not 0
 
 
@@ -241,5 +242,5 @@ def test_actions_on_simulated_nodes_are_a_dry_run_that_drains_only_failed_hardwa
     simulation.run(330)
     lost, shown = simulation.incident("gpu"), client("actions")
     assert shown.lines[0] == "Drain on; 0 of 0 nodes allow it"
-    assert f"drain node {lost['node']} [dry-run] (simulated data) for incident {lost['id']}:" in shown.out
+    assert f"drain node {lost['node']} [dry run] (simulated data) for incident {lost['id']}:" in shown.out
     assert [each["node"] for each in client("actions", "--json").json["actions"]] == [lost["node"]]

@@ -173,8 +173,9 @@ def test_the_tree(recorded):
     kernel = "missed_cluster_barrier(int volatile*, int*)"
     assert (result.returncode, result.stderr) == (0, "")
     assert lines[0].startswith("STUCK  Wave 1 of workgroup (5,2,0)")
-    assert lines[1:10] == [
-        "cause  kernel-hang  /src/workloads/lab/workloads.cu:33  action: fix-job",
+    assert lines[1:11] == [
+        "cause  A kernel hangs  /src/workloads/lab/workloads.cu:33",
+        "what to do  fix the job",
         "cluster.1.nvcudmp, cluster.2.nvcudmp  2 snapshots  STUCK",
         f"STUCK  {kernel}  16 waves  NVIDIA H100 80GB HBM3 at 00:06.0",
         "work-items  grid (1024,4,1), cluster (256,2,1), workgroup (128,1,1)",

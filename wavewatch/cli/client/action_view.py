@@ -6,6 +6,7 @@ from wavewatch.cli.client.api import Api
 from wavewatch.cli.client.layout import Blocks, Part, facts, heading, origin_mark, text
 from wavewatch.cli.client.records import Action, ActionStatus
 from wavewatch.cli.client.text import age
+from wavewatch.diagnosis.labels import state_label
 
 
 def fetch_actions(api: Api, limit: int) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def action_blocks(api: Api, answer: dict[str, Any]) -> Blocks:
 
 def _entry(action: Action) -> tuple[str, Part]:
     subject = f"job {action.job_name}" if action.job_name else f"node {action.node}"
-    state = "dry-run, held" if action.dry_run and action.state == "held" else action.state
+    state = "dry run, held" if action.dry_run and action.state == "held" else state_label(action.state)
     return f"{age(action.created_at)} ago", text(
         (f"{action.kind} {subject}", "bold"),
         (f"[{state}]", "bold red" if state == "failed" else ""),

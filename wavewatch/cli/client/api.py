@@ -132,7 +132,7 @@ class Api:
             return ApiError(f"{self.url} refuses: {message}. {self._token_advice}".rstrip(". "), status)
         if message == "there is nothing at this address":
             return ApiError(f"{self.url} lacks this route. Check the address, or upgrade the server", status)
-        return ApiError(message, status)
+        return ApiError(message.removeprefix("query."), status)
 
     def _foreign(self, reason: str) -> ApiError:
         return ApiError(f"{self.url} does not answer as a wavewatch server does: {reason}. Check the address")

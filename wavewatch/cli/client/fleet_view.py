@@ -8,6 +8,7 @@ from wavewatch.cli.client.api import Api
 from wavewatch.cli.client.incident_table import command_for, incident_table
 from wavewatch.cli.client.layout import Blocks, Part, coloured, facts, heading, origin_mark, text
 from wavewatch.cli.client.records import Incident
+from wavewatch.diagnosis.labels import state_label
 from wavewatch.diagnosis.wording import count
 
 _MOST_INCIDENTS = 25
@@ -81,4 +82,6 @@ def _urgency(incident: Incident) -> tuple[bool | float, ...]:
 
 
 def _counts(numbers: dict[str, int] | None) -> Part:
-    return text(*(coloured(word, f"{n:,} {word}") for word, n in (numbers or {}).items() if n), gap=", ")
+    return text(
+        *(coloured(word, f"{n:,} {state_label(word)}") for word, n in (numbers or {}).items() if n), gap=", "
+    )

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from wavewatch.cli.client.layout import Blocks, Columns, Part, coloured, on_terminal, text
 from wavewatch.cli.client.records import Incident
 from wavewatch.cli.client.text import age, shell_word
+from wavewatch.diagnosis.labels import action_label, headline
 
-_TITLES = ("ID", "STATE", "SUBJECT", "USER", "NODE", "VERDICT", "CAUSE", "LINE", "ACTION", "FOR", "ORIGIN")
-_OPTIONAL = ("ORIGIN", "ACTION", "USER", "NODE", "LINE", "FOR", "VERDICT")
+_TITLES = ("ID", "STATE", "SUBJECT", "USER", "NODE", "CAUSE", "LINE", "ACTION", "FOR", "ORIGIN")
+_OPTIONAL = ("ORIGIN", "ACTION", "USER", "NODE", "LINE", "FOR")
 
 
 def incident_table(incidents: Sequence[Incident]) -> Blocks:
-    table = Columns(_TITLES, [_row(each) for each in incidents], _OPTIONAL)
+    table = Columns(_TITLES, [_row(each) for each in incidents], _OPTIONAL, worded="CAUSE")
     # A terminal may have no room for the origin's column.
     origins = sorted({each.origin for each in incidents} - {"native"}) if on_terminal() else []
     return [table, text((f"* {' or '.join(origins)} data", "magenta"))] if origins else [table]
@@ -20,27 +21,30 @@ def incident_table(incidents: Sequence[Incident]) -> Blocks:
 def _row(incident: Incident) -> list[Part]:
     cause, star = incident.cause, ("*", "magenta") if incident.origin != "native" and on_terminal() else None
     file = cause.file.rpartition("/")[2] if cause and cause.file else None
+    is_part = incident.state == "open" and incident.folded_into
     return [
         text(str(incident.id), star, gap=""),
-        _state(incident),
+        (f"part of {incident.folded_into}", "dim") if is_part else _state(incident),
         " ".join(_subject(incident)),
         incident.user,
         incident.node,
-        incident.verdict,
-        cause.kind if cause else None,
+        headline(cause, incident.kind, incident.verdict),
         f"{file}:{cause.line}" if file and cause and cause.line else file,
-        cause.action if cause else None,
+        action_label(cause.action) if cause else None,
         age(incident.since, incident.resolved_at),
-        incident.origin,
+        None if incident.origin == "native" else incident.origin,
     ]
 
 
 def _state(incident: Incident) -> Part:
+    """As the badge in templates/incidents/parts.html."""
     if incident.state != "open":
-        return coloured(incident.state)
-    if incident.folded_into:
-        return f"see {incident.folded_into}", "dim"
-    return "acked" if incident.acknowledged_by else coloured(incident.severity)
+        return "ignored" if incident.resolution == "meant-to-wait" else coloured(incident.state)
+    if incident.acknowledged_by:
+        return "acknowledged"
+    if incident.paged_at:
+        return coloured(incident.severity, "alerted")
+    return "no alert" if incident.held else coloured("warning")
 
 
 def _subject(incident: Incident) -> tuple[str, ...]:

@@ -6,6 +6,13 @@ from rich.tree import Tree
 from wavewatch.cli.client.layout import Blocks, Part, coloured, facts, heading, text
 from wavewatch.cli.client.records import Cause, Incident, Stack, Suspect
 from wavewatch.cli.client.text import age, clock
+from wavewatch.diagnosis.labels import (
+    action_label,
+    cause_label,
+    incident_cause,
+    resolution_label,
+    state_label,
+)
 from wavewatch.diagnosis.wording import entry_kind, listing, short_name
 
 Rows = list[tuple[str, Part]]
@@ -13,17 +20,25 @@ _MOST_SUSPECTS = 8
 _MOST_CAPTURE_ENTRIES = 4
 
 
-def cause_facts(cause: Cause | None, known: Suspect | None = None) -> Rows:
+def cause_facts(cause: Cause) -> Rows:
+    """Of a capture or an ended job, which have no steps."""
+    return [
+        ("Cause", (cause_label(cause), "bold")),
+        *_place_facts(cause),
+        ("What to do", action_label(cause.action)),
+    ]
+
+
+def _place_facts(cause: Cause | None, known: Suspect | None = None, title: str = "Suspect") -> Rows:
     """`known` is the incident's own suspect, which has the GPU's index."""
     if cause is None:
-        return [("Cause", "unknown"), ("Suspect", _suspect(known, known) if known else None)]
+        return [(title, _suspect(known, known) if known else None)]
     names = [_suspect(each, known) for each in cause.suspects]
     shown, more = "; ".join(names[:_MOST_SUSPECTS]), len(names[_MOST_SUSPECTS:])
     source = f"{cause.file}:{cause.line}" if cause.file and cause.line else cause.file
     function = cause.function and f"in {short_name(cause.function)}"
     return [
-        ("Cause", text((cause.kind, "bold"), (f"(domain: {cause.domain}, action: {cause.action})", "dim"))),
-        ("Suspect", f"{shown}; and {more} more" if more else shown or "none can be named"),
+        (title, f"{shown}; and {more} more" if more else shown or "none can be named"),
         ("Line", text((source or "", "cyan"), function)),
     ]
 
@@ -36,7 +51,7 @@ def _suspect(who: Suspect, known: Suspect | None) -> str:
 
 
 def step_facts(incident: Incident) -> Rows:
-    return [("" if n else "Do", step) for n, step in enumerate(incident.next_steps)]
+    return [("" if n else "What to do", step) for n, step in enumerate(incident.next_steps)]
 
 
 def verdict_facts(incident: Incident, cause: Incident | None = None) -> Rows:
@@ -44,12 +59,14 @@ def verdict_facts(incident: Incident, cause: Incident | None = None) -> Rows:
     quote = f": {cause.summary}" if cause else ""
     folded = listing([str(each) for each in incident.folded], 20) if incident.folded else None
     return [
-        *cause_facts(incident.cause, incident.suspect),
+        ("Cause", (incident_cause(incident.cause, incident.kind, incident.verdict), "bold")),
+        *_place_facts(incident.cause, incident.suspect, "Suspect" if incident.kind == "job" else "Where"),
         *step_facts(incident),
         ("Summary", incident.summary),
         ("Incident", _standing(incident)),
+        ("Outcome", incident.resolution and resolution_label(incident.resolution)),
         ("Caused by", f"incident {incident.folded_into}{quote}" if incident.folded_into else None),
-        ("Explains", folded and f"{'incidents' if incident.folded[1:] else 'incident'} {folded}"),
+        ("Includes", folded and f"{'incidents' if incident.folded[1:] else 'incident'} {folded}"),
     ]
 
 
@@ -59,11 +76,11 @@ def _standing(incident: Incident) -> Part:
     if is_open and incident.held and not incident.paged_at and not incident.folded_into:
         alert += f" ({incident.held})"
     lost = incident.gpu_hours_lost if incident.gpu_hours_counted is None else incident.gpu_hours_counted
-    ended = "ignored" if incident.resolution == "meant-to-wait" else f"resolved ({incident.resolution})"
+    ended = "ignored" if incident.resolution == "meant-to-wait" else "resolved"
     return text(
         str(incident.id),
         coloured(incident.severity) if is_open else coloured("resolved", ended),
-        f"{incident.verdict} for {age(incident.since, incident.resolved_at)}",
+        f"{state_label(incident.verdict)} for {age(incident.since, incident.resolved_at)}",
         f"{lost:,.1f} GPU-hours lost" if lost >= 0.05 else None,
         alert,
         incident.acknowledged_by and f"acknowledged by {incident.acknowledged_by}",

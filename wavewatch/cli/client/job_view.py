@@ -14,6 +14,7 @@ from wavewatch.cli.client.layout import Blocks, coloured, facts, heading, origin
 from wavewatch.cli.client.lookup import leading_incident
 from wavewatch.cli.client.records import Incident, Job, Rank
 from wavewatch.cli.client.text import age
+from wavewatch.diagnosis.labels import state_label
 from wavewatch.diagnosis.wording import count, duration, listing, ranges
 
 _MOST_OTHERS = 10
@@ -26,7 +27,7 @@ def job_head(job: Job) -> Blocks:
     else:
         nodes = count(len({rank.node for rank in job.ranks}), "node")
         when = f"{count(len(job.ranks), 'rank')} on {nodes}, started {age(job.started_at)} ago"
-    status = coloured(job.status, f"{job.status};") if job.status and not job.ended_at else None
+    status = coloured(job.status, f"{state_label(job.status)};") if job.status and not job.ended_at else None
     title = f"Job {job.name}{f' of {job.user}' if job.user else ''}:"
     rows = verdict_facts(leading, cause) if leading else _without_incident(job)
     if job.ending:
@@ -75,7 +76,7 @@ def _rank_facts(ranks: tuple[Rank, ...]) -> Rows:
     for rank in ranks:
         groups[rank.state].append(rank)
     return [
-        (f"{len(members):,}", text(coloured(state, f"{state}:"), _members(members)))
+        (f"{len(members):,}", text(coloured(state, f"{state_label(state)}:"), _members(members)))
         for state, members in sorted(groups.items(), key=lambda pair: len(pair[1]))
     ]
 

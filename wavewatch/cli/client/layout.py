@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from wavewatch.cli.output import render
+from wavewatch.diagnosis.labels import state_label
 from wavewatch.formats.text import escaped
 
 Part = str | tuple[str, str] | Text | None
@@ -29,7 +30,7 @@ def text(*parts: Part, gap: str = " ") -> Text:
 
 
 def coloured(word: str, shown: str | None = None) -> tuple[str, str]:
-    return shown or word, _STYLES.get(word, "")
+    return shown or state_label(word), _STYLES.get(word, "")
 
 
 def origin_mark(*origins: str | None) -> Part:
@@ -59,6 +60,7 @@ class Columns:
     titles: Sequence[str]
     rows: Sequence[Sequence[Part]]
     optional: Sequence[str] = ()  # in the order in which they go
+    worded: str | None = None  # a column of our own words, which are long, and hold no name
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         cells = [[text((title, "bold")) for title in self.titles]]
@@ -66,8 +68,8 @@ class Columns:
         # One very long name pushes its own row out of line, and costs the others no column.
         most = max(options.max_width // 3, 20)
         widths = {
-            n: max((row[n].cell_len for row in cells if row[n].cell_len <= most), default=0)
-            for n in range(len(self.titles))
+            n: max(row[n].cell_len for row in cells if row[n].cell_len <= most or title == self.worded)
+            for n, title in enumerate(self.titles)
         }
         for title in self.optional:
             if sum(widths.values()) + _GAP * (len(widths) - 1) > options.max_width:
