@@ -68,3 +68,5 @@ def test_a_named_source_file_is_shown_at_the_suspect(diagnose, tmp_path):
     other.write_text("int main() {}\n")
     status, _, err = diagnose(*dumps, other)
     assert (status, "no wave is in a file of that name" in err) == (2, True)
+    other = other.rename(tmp_path / "workloads.CU")
+    assert "no wave is in a file of that name" in diagnose(*dumps, other)[2]

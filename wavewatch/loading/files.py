@@ -75,7 +75,7 @@ class _Case:
             self._refuse(name, error, named=True)
 
     def _keep_source(self, path: Path, name: str) -> None:
-        if name.endswith(SOURCE_SUFFIXES) and path.is_file() and len(self._sources) < _MOST_SOURCES:
+        if name.lower().endswith(SOURCE_SUFFIXES) and path.is_file() and len(self._sources) < _MOST_SOURCES:
             with path.open("rb") as file:
                 self._sources[name] = file.read(LARGEST_SOURCE + 1)
 
