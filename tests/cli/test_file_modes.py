@@ -14,6 +14,7 @@ from wavewatch.agents.linux.log_position import LogPosition
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.settings import Settings
 from wavewatch.app.upkeep.backup import back_up
+from wavewatch.cli.demo import _own_folder
 
 DATABASE = {"wavewatch.db": 0o600, "wavewatch.db-wal": 0o600, "wavewatch.db-shm": 0o600}
 
@@ -35,6 +36,12 @@ def test_a_new_database_its_log_and_its_backup(data):
     back_up(settings, data / "backup.db", lambda *_: None)
     assert (modes(data), data.stat().st_mode & 0o777) == (DATABASE | {"backup.db": 0o600}, 0o755)
     context.database.engine.dispose()
+
+
+def test_a_data_folder_that_the_demo_makes_is_private(data):
+    with _own_folder(data / "new/demo"):
+        pass
+    assert modes(data) == {"new": 0o700}
 
 
 def test_a_database_and_a_log_that_an_earlier_release_left(data):

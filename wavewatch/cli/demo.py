@@ -63,7 +63,8 @@ def _own_folder(folder: Path) -> Iterator[Path]:
     import shutil
 
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for each in (folder.parent, folder):  # `parents` would make the data folder without that mode
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
         if any(folder.iterdir()) and not (folder / _LOCK_FILE).exists():
             raise UsageError(f"{folder} holds files that are not the demo's; give another --data")
         lock = open_private(folder / _LOCK_FILE)
