@@ -1,14 +1,14 @@
 """Keeps the rules that were removed lately, and restores one."""
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from wavewatch.app.access import audit
 from wavewatch.app.core.context import Context
 from wavewatch.app.core.errors import NotFound
 from wavewatch.app.core.rows import delete_rows, insert_id, insert_if_new
 from wavewatch.app.core.schema import Row
-from wavewatch.app.rules.rule_set import check_room
-from wavewatch.app.rules.schemas import NewRule
+from wavewatch.app.rules.rule_set import check_room, rule_of
+from wavewatch.app.rules.schemas import NewRule, Rule
 from wavewatch.app.rules.tables import removed_rules, rules
 from wavewatch.model.common import record
 
@@ -47,11 +47,21 @@ def list_removed(context: Context) -> list[RemovedRule]:
         ]
 
 
-def restore(context: Context, actor: str, removal_id: int) -> None:
+def removal_of(context: Context, rule_id: int) -> int:
+    """The id of that rule's last removal."""
+    with context.database.read() as db:
+        removal_id: int | None = db.scalar(select(func.max(_c.id)).where(_c.rule_id == rule_id))
+    if removal_id is None:
+        raise NotFound(f"there is no removed rule {rule_id}")
+    return removal_id
+
+
+def restore(context: Context, actor: str, removal_id: int) -> Rule:
     """It gets its id back, and with that its place in the order."""
     with context.database.write() as db:
         check_room(db)
-        found = delete_rows(db, delete(removed_rules).where(_c.id == removal_id), *_c["rule_id", *_COPIED])
+        kept = delete(removed_rules).where(_c.id == removal_id, _c.removed_at > context.now() - KEPT_S)
+        found = delete_rows(db, kept, *_c["rule_id", *_COPIED])
         if not found:
             raise NotFound("this rule has been restored already, or is no longer kept")
         (row,) = found
@@ -61,3 +71,4 @@ def restore(context: Context, actor: str, removal_id: int) -> None:
             db, insert(rules), values
         )
         audit.note(db, context.now(), actor, "rule.restored", f"rule {rule_id}: {row.definition.decode()}")
+        return rule_of(db.execute(select(rules).where(rules.c.id == rule_id)).one())

@@ -4,7 +4,7 @@ from wavewatch.app.access.callers import Operator, Viewer
 from wavewatch.app.core.context import Current
 from wavewatch.app.core.errors import NotFound
 from wavewatch.app.core.listing import AnyOf, Listing, MaybePaged, Number, Paged, page_of
-from wavewatch.app.rules import schemas, service
+from wavewatch.app.rules import removed, schemas, service
 from wavewatch.app.rules.schemas import ReadOnly, Rule, RulesFile, Silence, SilenceKind, SilenceState
 
 router = APIRouter(tags=["rules"])
@@ -49,6 +49,12 @@ def replace_rule(context: Current, caller: Operator, rule_id: Number, rule: NewR
 @router.delete("/rules/{rule_id}", status_code=204)
 def remove_rule(context: Current, caller: Operator, rule_id: Number) -> None:
     service.remove_rule(context, caller.name, rule_id)
+
+
+@router.post("/rules/{rule_id}/restoration")
+def restore_rule(context: Current, caller: Operator, rule_id: Number) -> Rule:
+    """Brings back a rule that was removed in the last 30 days, with its id and its place in the order."""
+    return removed.restore(context, caller.name, removed.removal_of(context, rule_id))
 
 
 @router.get("/rules-file")

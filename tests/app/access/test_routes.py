@@ -154,6 +154,7 @@ NEEDS = {
         POST ~/nodes/{}/retirement
         POST ~/rules
         PUT DELETE ~/rules/{}
+        POST ~/rules/{}/restoration
         POST ~/silences
         DELETE ~/silences/{}
         POST ~/uploads

@@ -60,3 +60,33 @@ def test_what_a_rules_form_leaves_blank_stays(plain):
     )
     assert (refused.status_code, "would change nothing" in refused.text) == (422, True)
     assert plain.get("rules/1") == rule
+
+
+def test_a_removed_rule_is_restored_by_its_own_id_once_and_in_its_place(plain):
+    for name in ("first", "second", "third"):
+        ok(plain.call("POST", "rules", json=RULE | {"name": name}))
+    third, second, first = plain.items("rules")
+    for rule_id in (2, 3):  # so that no removal has its rule's id
+        ok(plain.call("DELETE", f"rules/{rule_id}"))
+    assert ok(plain.call("POST", "rules/2/restoration")) == second
+    assert plain.items("rules") == [second, first]
+    for rule_id in (1, 2, 4):  # never removed, restored already, and never made
+        refused = plain.call("POST", f"rules/{rule_id}/restoration")
+        assert refused.status_code == 404
+        assert refused.json()["error"]["message"] == f"there is no removed rule {rule_id}"
+    assert ok(plain.call("POST", "rules/3/restoration")) == third
+    assert plain.items("rules") == [third, second, first]
+    assert len(plain.items("audit", action="rule.restored")) == 2
+
+
+def test_a_rule_is_restored_as_it_last_was_and_only_for_30_days(plain):
+    ok(plain.call("POST", "rules", json=RULE))
+    for severity in ("info", "critical"):
+        rule = ok(plain.call("PUT", "rules/1", json=RULE | {"severity": severity}))
+        ok(plain.call("DELETE", "rules/1"))
+        plain.now += 29 * 86_400
+        assert ok(plain.call("POST", "rules/1/restoration")) == rule
+    ok(plain.call("DELETE", "rules/1"))
+    plain.now += 31 * 86_400
+    assert plain.call("POST", "rules/1/restoration").status_code == 404
+    assert plain.items("rules") == []
