@@ -10,7 +10,7 @@ from wavewatch.diagnosis.detection import all_detectors
 from wavewatch.model.causes import DOMAINS
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-OF_OTHER_PROGRAMS = {"--wait", "--device", "--set-file"}
+OF_OTHER_PROGRAMS = {"--wait", "--device", "--set", "--set-file", "--reset-then-reuse-values"}
 
 
 def prose(page):

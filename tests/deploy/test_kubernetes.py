@@ -1,11 +1,13 @@
 """The manifests and the chart, judged by a real API server. No pod runs."""
 
 import functools
+import os
 import re
 import shlex
 import subprocess
 import uuid
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -103,6 +105,21 @@ def test_an_api_server_takes_the_chart_and_admits_its_pods(cluster):
     as_agent = f"--token={cluster.token('chart', 'wavewatch-agent')}"
     refusal = cluster.kubectl(as_agent, "get", "nodes").stderr
     assert '"system:serviceaccount:chart:wavewatch-agent" cannot list' in refusal
+
+
+def test_the_manuals_helm_commands_run_and_an_upgrade_keeps_earlier_values(cluster):
+    section = (ROOT / "docs/kubernetes.md").read_text().split("\n## ")[1]
+    commands = re.findall(r"^    ((?:kubectl|helm) (?:.*\\\n)*.*)", section, re.MULTILINE)
+    (stop,) = re.findall(r"`(kubectl .* delete .*)`", section)
+    # No controller runs here that would finish the deletion.
+    script = re.sub(r"(-n|namespace) wavewatch", r"\1 manual", "\n".join([*commands, f"{stop} --wait=false"]))
+    path = os.pathsep.join(str(Path(program(name)).parent) for name in ("kubectl", "helm", "bash"))
+    options = {"cwd": ROOT, "env": cluster.environment | {"PATH": path}, "capture_output": True, "text": True}
+    output(subprocess.run(["bash", "-ec", script], **options))
+    pod = cluster.get("-n", "manual", "daemonset/wavewatch-agent")["spec"]["template"]["spec"]
+    (agent,) = pod["containers"]
+    assert agent["image"].startswith("REGISTRY/wavewatch-agent:")
+    assert agent["securityContext"]["privileged"]
 
 
 def follow(notes, cluster, server):
