@@ -11,7 +11,7 @@ from wavewatch.diagnosis.labels import incident_cause
 from wavewatch.model.causes import DOMAINS, SourceLine, cause_of
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-OF_OTHER_PROGRAMS = {"--wait", "--device", "--set-file"}
+OF_OTHER_PROGRAMS = {"--wait", "--device", "--set", "--set-file", "--reset-then-reuse-values"}
 
 
 def prose(page):
