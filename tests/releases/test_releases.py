@@ -1,5 +1,6 @@
 """What any release stored, sent or offered still works."""
 
+import base64
 import json
 import lzma
 import sqlite3
@@ -7,10 +8,14 @@ from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from tests.releases.keep import SECRET_KEY
 from tests.serving import Server
 from wavewatch.app.work import watch
+from wavewatch.formats.packed_pulse import unpack
+from wavewatch.model.messages import PulseMessage
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/wavewatch.db.xz"))
 pytestmark = [pytest.mark.synthetic, pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)]
@@ -32,7 +37,7 @@ def within(old, new):
 def test_its_database_opens_whole(release, tmp_path):
     (tmp_path / "wavewatch.db").write_bytes(lzma.decompress((release / "wavewatch.db.xz").read_bytes()))
     then = kept(release, "answers")
-    with Server(tmp_path, now=then["now"]) as server:
+    with Server(tmp_path, now=then["now"], secret_key=[SECRET_KEY]) as server:
         for path, answer in then["answers"].items():
             assert within(answer, server.call("GET", path, then["token"]).json()) == answer, path
         captures = [each for each in server.items("captures") if each["verdict"] == "stuck"]
@@ -60,6 +65,10 @@ def test_its_agents_are_understood(release, server):
         server.work()
     assert {each["verdict"] for each in server.items("captures")} >= {"stuck", "waiting"}
     assert "lost" in {each["verdict"] for each in server.items("incidents")}
+    if release.name != "0.1.0":  # which packed none
+        pulses = [message for kind, message in kept(release, "messages")["lost-gpu"] if kind == "pulse"]
+        unpacked = [unpack(base64.b64decode(each)) for each in kept(release, "packed")]
+        assert unpacked == msgspec.convert(pulses, list[PulseMessage])
 
 
 def test_its_agents_go_on_pushing_and_can_enrol_again_after_a_restart(release, tmp_path):
