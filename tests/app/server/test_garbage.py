@@ -26,6 +26,7 @@ def test_old_garbage_is_freed_by_a_full_collection_and_the_thresholds_come_back(
             if old() is None:
                 collector.cancel()
                 return turn
+        return None
 
     assert asyncio.run(turns_until_freed()) == 600
     assert gc.get_threshold() == before
