@@ -24,7 +24,7 @@ def add_options(options: Options) -> None:
     options.switch("--json", "print JSON")
     options.listed("--collective", "PATTERN", "one more kernel name that waits for a peer by design")
     options.value("--server", "URL", "also store the result on this server")
-    options.value("--token", "TOKEN", "an operator's token for that server")
+    options.value("--token", "TOKEN", "an operator's token for that server, unless `login` has saved one")
     options.parser.add_argument("--name", metavar="TEXT", help="a name for it there")
     for what in ("job", "incident"):
         options.parser.add_argument(
@@ -51,7 +51,10 @@ def run(arguments: Namespace) -> int:
     if not arguments.server and (arguments.name or arguments.job_id or arguments.incident_id):
         raise UsageError("--name, --job-id and --incident-id need --server")
     if arguments.server and not arguments.token:
-        raise UsageError("--server needs --token")
+        from wavewatch.cli.client.connection import chosen_login
+
+        login = chosen_login(arguments)
+        arguments.server, arguments.token, arguments.ca_file = login.server, login.token, login.ca_path
     if arguments.server and arguments.ca_file:
         from wavewatch.cli.tls import trust_authority
 

@@ -1,5 +1,6 @@
 """Receive the agents' data, and serve the pages and the API."""
 
+import os
 import re
 import socket
 from argparse import Namespace
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, get_origin
 
 from wavewatch.app.core.settings import TIMING_OPTIONS, InvalidSetting, Option, Settings, flag_of
 from wavewatch.cli.options import Options, UsageError, number
+from wavewatch.cli.streams import say
 from wavewatch.diagnosis.timings import Timings
 
 if TYPE_CHECKING:
@@ -119,6 +121,16 @@ def open_context(settings: Settings) -> "Context":
         raise UsageError(f"the database was written by a newer wavewatch: {error}") from error
     except (OSError, SQLAlchemyError) as error:
         raise UsageError(f"cannot open the database: {getattr(error, 'orig', error)}") from error
+
+
+def open_accounts(arguments: Namespace) -> "Context":
+    """With a mistyped --data, a token or user would go to a database that no server reads."""
+    settings = database_settings(arguments)
+    is_new = not settings.database_url and not os.path.lexists(settings.data / "wavewatch.db")
+    context = open_context(settings)
+    if is_new:
+        say(f"wavewatch: made a new database in {settings.data}. If your server has one, give its --data")
+    return context
 
 
 def open_listener(arguments: Namespace) -> socket.socket:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from wavewatch.cli.options import Options, UsageError, number
-from wavewatch.cli.server import add_database_options, database_settings, open_context
+from wavewatch.cli.server import add_database_options, open_accounts
 
 if TYPE_CHECKING:
     from wavewatch.app.core.context import Context
@@ -71,7 +71,7 @@ def run(arguments: Namespace) -> int:
         raise UsageError(f"token {action} takes no id")
     try:
         scope = given_scope(arguments, ("create", "owners"))
-        _act(open_context(database_settings(arguments)), arguments, scope)
+        _act(open_accounts(arguments), arguments, scope)
     except Problem as problem:
         raise UsageError(str(problem)) from problem
     return 0

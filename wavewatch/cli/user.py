@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from wavewatch.cli.options import Options, UsageError
-from wavewatch.cli.server import add_database_options, database_settings, open_context
+from wavewatch.cli.server import add_database_options, open_accounts
 from wavewatch.cli.token import ACTOR, EVERYTHING, add_owner_options, given_scope, with_notes
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
         raise UsageError(f"user {action} needs --role")
     try:
         scope = given_scope(arguments, ("add", "role", "owners"))
-        _act(open_context(database_settings(arguments)), arguments, scope)
+        _act(open_accounts(arguments), arguments, scope)
     except Problem as problem:
         raise UsageError(str(problem)) from problem
     return 0

@@ -62,6 +62,22 @@ def test_login_and_logout(plain, client):
     assert "no server is set" in client("incidents").err
 
 
+def test_diagnose_stores_with_the_saved_login_only_on_its_server(plain, client, tmp_path):
+    log = tmp_path / "dmesg"
+    log.write_text("NVRM: Xid (PCI:0000:5d:00): 79, pid=1, name=python, GPU has fallen off the bus.\n")
+    assert "there is no token" in client("diagnose", log, "--server", plain.url).err
+    client("login", plain.url, typed=plain.token("operator"))
+    assert client("diagnose", log)[::2] == (0, "")
+    assert "goes to no other server" in client("diagnose", log, "--server", plain.url + "/other").err
+    assert client("diagnose", log, "--server", plain.url)[::2] == (0, f"Stored at {plain.url}/captures/1\n")
+
+
+@pytest.mark.parametrize("command", ["token", "user"])
+def test_a_command_that_makes_a_database_says_so_once(client, tmp_path, command):
+    first, second = (client(command, "list", "--data", tmp_path / "mistyped") for _ in range(2))
+    assert (f"made a new database in {tmp_path / 'mistyped'}" in first.err, second.err) == (True, "")
+
+
 def test_the_saved_token_goes_to_no_other_server(plain, client, monkeypatch):
     client("login", plain.url, typed=plain.admin)
     with stand_in(http(200, EMPTY)) as other:

@@ -16,6 +16,14 @@ _MAKE_ONE = "An admin makes a token on the server's Tokens page, or with `wavewa
 
 
 def connect(arguments: Namespace) -> Api:
+    login = chosen_login(arguments)
+    advice = (
+        f"The token is from {token_source(arguments)}" if arguments.token else how_to_log_in(login.server)
+    )
+    return open_api(login.server, login.token, login.ca_path, advice)
+
+
+def chosen_login(arguments: Namespace) -> saved.Login:
     """A flag or its variable comes first. What is saved counts only for the server that it was saved for."""
     url = server_url(arguments.server) if arguments.server else None
     login = None if url and arguments.token and not url.startswith("https:") else saved.load()
@@ -28,9 +36,7 @@ def connect(arguments: Namespace) -> Api:
     if not token:
         other = f" The saved one is for {login.server}, and goes to no other server." if login else ""
         raise UsageError(f"there is no token for {url}.{other} {how_to_log_in(url)}")
-    advice = f"The token is from {token_source(arguments)}" if arguments.token else how_to_log_in(url)
-    ca_file = arguments.ca_file or (own.ca_path if own else None)
-    return open_api(url, token, ca_file, advice)
+    return saved.Login(url, token, str(arguments.ca_file) if arguments.ca_file else own and own.ca_file)
 
 
 def open_api(url: str, token: str, ca_file: Path | None, token_advice: str) -> Api:
