@@ -36,7 +36,8 @@ def chosen_login(arguments: Namespace) -> saved.Login:
     if not token:
         other = f" The saved one is for {login.server}, and goes to no other server." if login else ""
         raise UsageError(f"there is no token for {url}.{other} {how_to_log_in(url)}")
-    return saved.Login(url, token, str(arguments.ca_file) if arguments.ca_file else own and own.ca_file)
+    saved_ca_file = own.ca_file if own else None
+    return saved.Login(url, token, str(arguments.ca_file) if arguments.ca_file else saved_ca_file)
 
 
 def open_api(url: str, token: str, ca_file: Path | None, token_advice: str) -> Api:
