@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wavewatch.diagnosis.labels import OUT_OF_SERVICE
 from wavewatch.diagnosis.wording import count, duration
 from wavewatch.model.actions import OnHang, asked_on_hang
-from wavewatch.model.causes import OUT_OF_SERVICE, Cause
+from wavewatch.model.causes import Cause
 from wavewatch.model.jobs import Rank
 
 TOGETHER_S = 900

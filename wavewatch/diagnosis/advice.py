@@ -2,8 +2,9 @@
 
 from wavewatch.diagnosis import job_advice, node_advice
 from wavewatch.diagnosis.advice_words import Steps, filled
+from wavewatch.diagnosis.labels import OUT_OF_SERVICE
 from wavewatch.diagnosis.slow_advice import steps_for_a_slow_job
-from wavewatch.model.causes import OUT_OF_SERVICE, Cause, cause_of
+from wavewatch.model.causes import Cause, cause_of
 
 _UNKNOWN = cause_of("unknown", "investigate")
 

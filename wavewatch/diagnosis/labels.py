@@ -7,8 +7,9 @@ A name from a newer server is shown as it is, with spaces for its hyphens.
 from typing import Protocol
 
 from wavewatch.diagnosis.wording import capitalised
-from wavewatch.model.causes import OUT_OF_SERVICE
 
+# Not in the model, which the terminal client does without, so that it starts quickly.
+OUT_OF_SERVICE = ("reset-gpu", "reboot-node", "repair-node")
 _CAUSES = {
     "kernel-hang": "A kernel hangs",
     "kernel-fault": "A kernel faulted",

@@ -1,7 +1,8 @@
 """What to do about a fault of a GPU, a node, the network or the storage."""
 
 from wavewatch.diagnosis.advice_words import Steps
-from wavewatch.model.causes import OUT_OF_SERVICE, Cause
+from wavewatch.diagnosis.labels import OUT_OF_SERVICE
+from wavewatch.model.causes import Cause
 
 _VENDOR = "If it happens again, send this incident's report and the kernel log to the vendor."
 _BLOCKED_DRAIN = "If a hung job keeps the node from draining, restart that job on other nodes."

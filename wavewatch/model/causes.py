@@ -6,7 +6,6 @@ from wavewatch.model.common import record
 
 Domain = Literal["job", "node", "network", "storage", "unknown"]
 Action = Literal["none", "investigate", "fix-job", "restart-job", "reset-gpu", "reboot-node", "repair-node"]
-OUT_OF_SERVICE: tuple[Action, ...] = ("reset-gpu", "reboot-node", "repair-node")
 
 DOMAINS: dict[str, Domain] = {
     **dict.fromkeys(
